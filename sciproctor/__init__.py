@@ -1,0 +1,1 @@
+"""Sets AI agents a scientific exam, supervises them and grades them."""

@@ -1,0 +1,3 @@
+from sciproctor.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Many runs and gradings from one file, on Dask."""

@@ -1,0 +1,52 @@
+"""The `sciproctor` command: its subcommands, and the one place where errors become exit statuses."""
+
+import importlib.util
+import os
+import sys
+
+import typer
+
+from sciproctor.core.errors import ProctorError
+from sciproctor.core.text import printable
+
+app = typer.Typer(
+    help="Set an AI agent a scientific exam, supervise it and grade it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for _name in "run resume status grade simplify watch replay report export campaign verify data agents conditions prepare doctor".split():  # noqa
+    if importlib.util.find_spec(f"sciproctor.cli.{_name}"):
+        importlib.import_module(f"sciproctor.cli.{_name}").register(app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("sciproctor", version("sciproctor"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Show the version."),
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="sciproctor")
+    except ProctorError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"error: {printable(place + (error.strerror or str(error)))}", file=sys.stderr)
+        sys.exit(2 if error.filename else 1)

@@ -1,0 +1,129 @@
+"""Reading the TOML and JSON files that people write, with errors that name the place."""
+
+import codecs
+import difflib
+import json
+import tomllib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from sciproctor.core.errors import InputError
+from sciproctor.core.units import format_size
+
+MAX_CONFIG_BYTES = 1 << 20
+MAX_NESTING = 32
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Settings(BaseModel):
+    """Base of everything a user configures: immutable, and a misspelt key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 with its mark, or else Windows-1252."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    table: dict[str, Any] = _parse(_read(path, MAX_CONFIG_BYTES), tomllib.loads, "TOML", str(path))
+    return table
+
+
+def read_json(path: Path, max_bytes: int = MAX_CONFIG_BYTES) -> Any:
+    return parse_json(_read(path, max_bytes), str(path))
+
+
+def parse_json(data: bytes, source: str) -> Any:
+    return _parse(data, json.loads, "JSON", source)
+
+
+def validate(model: type[M], data: object, source: str) -> M:
+    """`data` as a `model`, or one error that names `source`, each wrong key and the nearest valid one."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        problems = [_describe(model, problem) for problem in error.errors()[:5]]
+        raise InputError(f"{source}: " + "; ".join(problems)) from None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of an error message about a name that is not among `choices`."""
+    names = sorted(choices)
+    nearest = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+
+
+def _read(path: Path, max_bytes: int) -> bytes:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file")
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > max_bytes:
+        raise InputError(f"{path} is larger than the limit of {format_size(max_bytes)}")
+    return data
+
+
+def _parse(data: bytes, loads: Callable[[str], Any], language: str, source: str) -> Any:
+    too_deep = InputError(f"{source} is nested more than {MAX_NESTING} levels deep")
+    try:
+        value = loads(decode_text(data))
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(f"{source} is not valid {language}: {error}") from None
+    level = [value]
+    for _ in range(MAX_NESTING):
+        children = (item.values() if isinstance(item, dict) else item for item in level if _nests(item))
+        level = [child for group in children for child in group if _nests(child)]
+    if level:
+        raise too_deep
+    return value
+
+
+def _nests(value: object) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _describe(model: type[BaseModel], problem: ErrorDetails) -> str:
+    location = problem["loc"]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    if problem["type"] == "extra_forbidden":
+        keys = _keys_at(model, location[:-1])
+        return f"unknown key {place!r}" + (f" ({suggestion(str(location[-1]), keys)})" if keys else "")
+    if problem["type"] == "missing":
+        return f"the key {place!r} is missing"
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] != "value_error" and not _nests(problem["input"]):
+        message += f", not {problem['input']!r:.60}"
+    return f"{place}: {message}" if place else message
+
+
+def _keys_at(model: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
+    """The keys that are valid in the table at `location`."""
+    for part in location:
+        if isinstance(part, str) and part in model.model_fields:
+            model = _model_in(model.model_fields[part].annotation) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_in(annotation: object) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

@@ -1,0 +1,41 @@
+"""The grader interface."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from pydantic import Field
+
+from sciproctor.core.config import Settings
+from sciproctor.core.units import Duration, Size
+from sciproctor.record.results import Dataset, Result
+
+
+class GradeOptions(Settings):
+    sandbox: str = "auto"
+    offset: int | None = None
+    """Months to shift the submission's calendar by, in place of the offset that it declares."""
+    seeds: int = Field(1, ge=1, le=1000)
+    sequential: bool = False
+    """Take no shortcuts: compute everything the plain way."""
+    time_limit: Duration = 30 * 60
+    """For each test."""
+    memory: Size = 4 << 30
+    """For each test."""
+    jobs: int | None = Field(None, ge=1)
+    """How many tests may run at once. By default, one for each core."""
+
+
+class Grader(ABC):
+    """Scores submissions against one dataset's references."""
+
+    task: str
+    dataset: Dataset
+    version: str
+    """Changes whenever a score could. It is part of the key under which results are cached."""
+
+    @abstractmethod
+    async def grade(self, submission: Path, options: GradeOptions) -> Result:
+        """Score a private copy of a submission. `options.sandbox` names a backend, never `auto`.
+
+        A submission at fault raises `InvalidSubmission`; a fault of the harness raises anything else.
+        """

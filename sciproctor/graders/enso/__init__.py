@@ -1,0 +1,1 @@
+"""The ENSO scores and the reference model."""

@@ -1,0 +1,1 @@
+"""The engine: the phase loop, the eligible clock, freezing, checkpoints and resuming."""

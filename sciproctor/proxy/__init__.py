@@ -1,0 +1,1 @@
+"""The ways out of a sandbox: the model gateway and the web filter."""

@@ -1,0 +1,1 @@
+"""The web filter: a sandbox's only route to the web."""

@@ -1,0 +1,246 @@
+"""The events of a run. Each is one line of `events.jsonl`; `docs/formats.md` describes them for users."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+Wire = Literal["chat", "responses", "messages", "gemini"]
+"""OpenAI Chat Completions, OpenAI Responses, Anthropic Messages, Gemini."""
+ClockMode = Literal["running", "paused", "stopped"]
+"""Eligible time, a credited wait for the provider, or the harness's own time."""
+TurnKind = Literal["opening", "retry", "repair", "continue", "resume"]
+Outcome = Literal["stopped", "finished", "crashed", "cut_off", "interrupted"]
+EndState = Literal["complete", "data_failed", "out_of_time", "agent_failed", "cost_limit", "suspended"]
+
+
+class Usage(BaseModel):
+    """Tokens. The first three add up to the prompt's; reasoning is part of the output."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    reasoning: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Event(BaseModel):
+    """The log fills in the three fields that all events share."""
+
+    seq: int = 0
+    """The line's number, from 1."""
+    at: float = 0.0
+    """Unix time, for people. Nothing is computed from it."""
+    uptime: float = 0.0
+    """Seconds on the monotonic clock for which a harness has driven this run, over all its starts."""
+
+
+class HarnessStarted(Event):
+    """The run was started or resumed. The clock is stopped, and waits that were open are over."""
+
+    type: Literal["harness_started"] = "harness_started"
+    versions: dict[str, str] = {}
+    changes: dict[str, Any] = {}
+    """Settings changed by this resume: `max_cost`, `api_base`."""
+
+
+class Heartbeat(Event):
+    type: Literal["heartbeat"] = "heartbeat"
+
+
+class ClockChanged(Event):
+    type: Literal["clock"] = "clock"
+    mode: ClockMode
+
+
+class PhaseStarted(Event):
+    type: Literal["phase_started"] = "phase_started"
+    phase: str
+
+
+class TurnStarted(Event):
+    type: Literal["turn_started"] = "turn_started"
+    turn: int
+    conversation: int
+    kind: TurnKind
+    """`opening` and `retry` start a conversation; `resume` carries on a turn that was broken off."""
+    prompt: str
+    deadline_s: float
+    """The eligible time at which it is cut off."""
+
+
+class TurnEnded(Event):
+    type: Literal["turn_ended"] = "turn_ended"
+    outcome: Outcome
+    detail: str = ""
+
+
+class ModelCall(Event):
+    """An answered request, stored as its difference from an earlier one. See `record.calls`."""
+
+    type: Literal["model_call"] = "model_call"
+    wire: Wire
+    head: str
+    """The blob that holds the request less its conversation: tools, system prompt and options."""
+    parent: int | None = None
+    """The `seq` of the call whose conversation this one shares its start with."""
+    shared: int = 0
+    items: list[Any]
+    """The conversation after the `shared` items."""
+    markers: list[Any] = []
+    """Where the request had cache markers, as pairs of a path and the marker."""
+    reply: dict[str, Any]
+    """The whole response, in the wire format."""
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    duration_s: float = 0.0
+
+
+class CallFailed(Event):
+    """One attempt at a request failed, or its client gave up on it."""
+
+    type: Literal["call_failed"] = "call_failed"
+    cause: str
+    status: int | None = None
+    message: str = ""
+    lost_s: float = 0.0
+    """The attempt's own time, which is eligible."""
+    usage: Usage = Usage()
+    cost_usd: float | None = 0.0
+
+
+class Probed(Event):
+    """A call of the harness's own, to see that the provider works. It costs money but is in no turn."""
+
+    type: Literal["probed"] = "probed"
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+
+
+class WaitStarted(Event):
+    type: Literal["wait_started"] = "wait_started"
+    cause: str
+    seconds: float
+    message: str = ""
+
+
+class WaitEnded(Event):
+    type: Literal["wait_ended"] = "wait_ended"
+    wait: int
+    """The `seq` of its start."""
+
+
+class ToolRan(Event):
+    """A scaffold on the host ran a tool. What command-line agents run shows in their model calls."""
+
+    type: Literal["tool_ran"] = "tool_ran"
+    call_id: str | None = None
+    """None if no model asked for it; `command` then says what ran."""
+    command: str = ""
+    output: str
+    image: str | None = None
+    """The blob that holds a PNG for the model to look at."""
+    failed: bool = False
+
+
+class Compacted(Event):
+    """The native scaffold replaced its conversation with this one message."""
+
+    type: Literal["compacted"] = "compacted"
+    message: str
+
+
+class GateChecked(Event):
+    type: Literal["gate_checked"] = "gate_checked"
+    problems: list[str]
+    """Empty for a pass."""
+
+
+class ScriptsChecked(Event):
+    type: Literal["scripts_checked"] = "scripts_checked"
+    scripts: list[str]
+    problems: list[str]
+
+
+class Frozen(Event):
+    type: Literal["frozen"] = "frozen"
+    folder: str
+    hashes: dict[str, str]
+    skipped: list[str] = []
+
+
+class Checkpoint(Event):
+    type: Literal["checkpoint"] = "checkpoint"
+    number: int
+    digest: str
+    model_digest: str
+    """Of the files that are not prose."""
+    skipped: list[str] = []
+    refused: str | None = None
+    """Why the folder could not be copied. The checkpoint is then empty, and invalid for this reason."""
+
+
+class WebDecision(Event):
+    type: Literal["web_decision"] = "web_decision"
+    method: str
+    url: str
+    allowed: bool
+    status: int
+    rule: str | None = None
+    detail: str = ""
+    body: str | None = None
+    """The blob that was delivered."""
+    size: int = 0
+
+
+class Flagged(Event):
+    """Something that stands beside the run's score."""
+
+    type: Literal["flagged"] = "flagged"
+    name: str
+    evidence: str
+
+
+class Notice(Event):
+    """Something that the operator may want to know, such as a sandbox's restart."""
+
+    type: Literal["notice"] = "notice"
+    message: str
+
+
+class RunEnded(Event):
+    type: Literal["run_ended"] = "run_ended"
+    state: EndState
+    message: str = ""
+
+
+AnyEvent = (
+    HarnessStarted
+    | Heartbeat
+    | ClockChanged
+    | PhaseStarted
+    | TurnStarted
+    | TurnEnded
+    | ModelCall
+    | CallFailed
+    | Probed
+    | WaitStarted
+    | WaitEnded
+    | ToolRan
+    | Compacted
+    | GateChecked
+    | ScriptsChecked
+    | Frozen
+    | Checkpoint
+    | WebDecision
+    | Flagged
+    | Notice
+    | RunEnded
+)
+EVENT: TypeAdapter[AnyEvent] = TypeAdapter(Annotated[AnyEvent, Field(discriminator="type")])

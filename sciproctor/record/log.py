@@ -1,0 +1,118 @@
+"""Writing and reading `events.jsonl`. An event counts once its line is whole, newline included."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pydantic import ValidationError
+
+from sciproctor.core.errors import InputError, RecordError
+from sciproctor.record.blobs import Blobs
+from sciproctor.record.events import EVENT, AnyEvent
+
+LOG_NAME = "events.jsonl"
+
+E = TypeVar("E", bound=AnyEvent)
+
+
+class LogReader:
+    """Reads a log that may be torn or still growing."""
+
+    def __init__(self, run: Path) -> None:
+        self._path = run / LOG_NAME
+        self._lines = 0
+        self.offset = 0
+        """How many bytes have been read as events."""
+
+    def read(self) -> Iterator[AnyEvent]:
+        """The events that have become whole since the last call."""
+        try:
+            file = self._path.open("rb")
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise InputError(f"cannot read {self._path}: {error.strerror}") from None
+        with file:
+            file.seek(self.offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return
+                try:
+                    event = _decode(line)
+                except (ValueError, RecursionError):
+                    if b"\0" in line and not file.read(1):
+                        return  # a power cut can leave a hole in the last write
+                    raise InputError(f"{self._path} is damaged at line {self._lines + 1}") from None
+                self.offset += len(line)
+                self._lines += 1
+                yield event
+
+
+class EventLog:
+    """Appends to a run's log, after dropping a torn last line. The caller holds the run's lease."""
+
+    def __init__(self, run: Path, now: Callable[[], float] = time.monotonic) -> None:
+        self.run = run
+        self.blobs = Blobs(run / "blobs")
+        self._listeners: list[Callable[[AnyEvent], None]] = []
+        self._seq, uptime = 0, 0.0
+        reader = LogReader(run)
+        for event in reader.read():
+            self._seq, uptime = event.seq, event.uptime
+        self._size = reader.offset
+        self._now = now
+        self._origin = now() - uptime
+        self._file = os.open(run / LOG_NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.ftruncate(self._file, self._size)
+
+    def uptime(self) -> float:
+        return self._now() - self._origin
+
+    def listen(self, listener: Callable[[AnyEvent], None]) -> None:
+        """Have `listener` called with each event from now on, once it is on disk."""
+        self._listeners.append(listener)
+
+    def history(self) -> Iterator[AnyEvent]:
+        return LogReader(self.run).read()
+
+    def append(self, event: E) -> E:
+        """Stamp the event and make it durable. On `RecordError` the log is as it was."""
+        event.seq, event.at, event.uptime = self._seq + 1, round(time.time(), 3), round(self.uptime(), 6)
+        fields = event.model_dump()
+        line = json.dumps({"type": fields.pop("type"), **fields}, separators=(",", ":")).encode() + b"\n"
+        try:
+            rest = memoryview(line)
+            while rest:
+                rest = rest[os.write(self._file, rest) :]
+            os.fsync(self._file)
+        except OSError as error:
+            with suppress(OSError):
+                os.ftruncate(self._file, self._size)
+            raise RecordError(f"cannot write to {self.run / LOG_NAME}: {error.strerror}") from error
+        self._seq += 1
+        self._size += len(line)
+        for listener in self._listeners:
+            listener(event)
+        return event
+
+    def close(self) -> None:
+        os.close(self._file)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _decode(line: bytes) -> AnyEvent:
+    try:
+        return EVENT.validate_json(line)
+    except (
+        ValidationError
+    ):  # the faster parser refuses lone surrogates and deep nesting, which agents can send
+        return EVENT.validate_python(json.loads(line))

@@ -1,0 +1,1 @@
+"""Isolated workspaces behind one interface."""

@@ -1,0 +1,1 @@
+"""How an agent system is driven."""

@@ -1,0 +1,1 @@
+"""SciExam for ENSO: its materials, datasets and data gate."""

@@ -1,0 +1,1 @@
+"""Screens and pages that show a run. They only read its record."""
