@@ -1,0 +1,1 @@
+"""Driving an agent that is a program, as an agent file describes it."""
