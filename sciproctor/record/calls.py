@@ -48,12 +48,12 @@ class CallWriter:
         blobs = self._log.blobs
         call = ModelCall(
             wire=wire,
-            head=blobs.put(json.dumps(_stow(head, blobs)).encode()),
+            head=blobs.put(json.dumps(stow(head, blobs)).encode()),
             parent=known[prefixes[shared - 1]] if shared else None,
             shared=shared,
-            items=_stow(items[shared:], blobs),
+            items=stow(items[shared:], blobs),
             markers=markers,
-            reply=_stow(reply, blobs),
+            reply=stow(reply, blobs),
             usage=usage,
             cost_usd=cost_usd,
             duration_s=round(duration_s, 3),
@@ -96,14 +96,15 @@ def unstow(value: Any, blobs: Blobs) -> Any:
     return {key: unstow(item, blobs) for key, item in value.items()}
 
 
-def _stow(value: Any, blobs: Blobs) -> Any:
+def stow(value: Any, blobs: Blobs) -> Any:
+    """A copy of a JSON value in which each long string is a reference to a blob."""
     looks_stowed = isinstance(value, dict) and value.keys() == {_BLOB}
     if looks_stowed or (isinstance(value, str) and len(value) > LONG_STRING_CHARS):
         return {_BLOB: blobs.put(json.dumps(value).encode())}
     if isinstance(value, list):
-        return [_stow(item, blobs) for item in value]
+        return [stow(item, blobs) for item in value]
     if isinstance(value, dict):
-        return {key: _stow(item, blobs) for key, item in value.items()}
+        return {key: stow(item, blobs) for key, item in value.items()}
     return value
 
 

@@ -69,7 +69,9 @@ class TurnStarted(Event):
     turn: int
     conversation: int
     kind: TurnKind
-    """`opening` and `retry` start a conversation; `resume` carries on a turn that was broken off."""
+    """`resume` carries on a turn that crashed or was interrupted, to the same deadline."""
+    fresh: bool
+    """Whether the conversation starts with this turn."""
     prompt: str
     deadline_s: float
     """The eligible time at which it is cut off."""
@@ -143,7 +145,8 @@ class ToolRan(Event):
     call_id: str | None = None
     """None if no model asked for it; `command` then says what ran."""
     command: str = ""
-    output: str
+    output: str | dict[str, str]
+    """A long one is a reference to a blob; see `record.calls.unstow`."""
     image: str | None = None
     """The blob that holds a PNG for the model to look at."""
     failed: bool = False

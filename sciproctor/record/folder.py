@@ -1,0 +1,125 @@
+"""A run's folder: where everything is, and the one way to open it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from sciproctor.core.config import read_json, validate
+from sciproctor.core.errors import InputError
+from sciproctor.core.files import write_atomic
+from sciproctor.core.settings import RunSettings
+from sciproctor.record.blobs import Blobs
+from sciproctor.record.events import AnyEvent
+from sciproctor.record.lease import is_driven
+from sciproctor.record.log import LogReader
+from sciproctor.record.results import Dataset, RunScores
+from sciproctor.record.state import RunState, fold
+from sciproctor.record.status import Status, status_of
+
+RUN_FORMAT = 1
+INFO_NAME = "run.json"
+SCORES_NAME = "scores.json"
+_MAX_RECORD_FILE_BYTES = 1 << 30
+
+
+class RunInfo(BaseModel):
+    """`run.json`: what was fixed when the run began. It never changes."""
+
+    format: Literal[1] = 1
+    """Of the whole folder, the log included."""
+    id: str
+    created: str
+    settings: RunSettings
+    dataset: Dataset
+    phases: list[str]
+    isolated: bool
+    versions: dict[str, str]
+    hashes: dict[str, str]
+    """Of the prompts and of each file that the agent was given."""
+
+
+class RunFolder:
+    def __init__(self, path: Path, info: RunInfo) -> None:
+        self.path = path
+        self.info = info
+        self.settings = info.settings
+        self.blobs = Blobs(path / "blobs")
+        self.workspace = path / "workspace"
+        self.home = path / "home"
+        self.frozen = path / "frozen"
+
+    @classmethod
+    def create(cls, path: Path, info: RunInfo) -> Self:
+        require_unused(path)
+        path = path.absolute()
+        path.mkdir(parents=True, exist_ok=True)
+        run = cls(path, info)
+        try:
+            run.workspace.mkdir()  # fails for the slower of two processes that chose the same folder
+        except FileExistsError:
+            require_unused(path)
+        write_atomic(path / INFO_NAME, info.model_dump_json(indent=2) + "\n")
+        return run
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        if not is_run(path):
+            problem = f"it has no {INFO_NAME}" if path.exists() else "it does not exist"
+            raise InputError(f"{path} is not a run's folder: {problem}")
+        return cls(path.absolute(), validate(RunInfo, _read(path / INFO_NAME), str(path / INFO_NAME)))
+
+    def checkpoint(self, number: int) -> Path:
+        return self.path / "checkpoints" / f"{number:03}"
+
+    def events(self) -> Iterator[AnyEvent]:
+        return LogReader(self.path).read()
+
+    def state(self) -> RunState:
+        return fold(self.events(), self.settings.limits.budget)
+
+    def status(self) -> Status:
+        driven = is_driven(self.path)  # asked first: a run that ends in between must not read as dead
+        return status_of(self.state(), driven)
+
+    def scores(self) -> RunScores | None:
+        """The scores as last graded, which may lack the newest checkpoints."""
+        path = self.path / SCORES_NAME
+        return validate(RunScores, _read(path), str(path)) if path.exists() else None
+
+    def save_scores(self, scores: RunScores) -> None:
+        write_atomic(self.path / SCORES_NAME, scores.model_dump_json() + "\n")
+
+
+def is_run(path: Path) -> bool:
+    return (path / INFO_NAME).is_file()
+
+
+def find_runs(path: Path) -> list[Path]:
+    """`path` if it is a run's folder, or else the runs below it."""
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder")
+    found = []
+    for folder, children, files in os.walk(path):
+        is_one = INFO_NAME in files
+        children[:] = [] if is_one else [name for name in children if not name.startswith(".")]
+        if is_one:
+            found.append(Path(folder))
+    return sorted(found)
+
+
+def require_unused(path: Path) -> None:
+    if is_run(path):
+        raise InputError(f"{path} already holds a run; use `sciproctor resume`, or another --out")
+    if os.path.lexists(path) and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} already exists and is not an empty folder; choose another --out")
+
+
+def _read(path: Path) -> object:
+    document = read_json(path, _MAX_RECORD_FILE_BYTES)
+    version = document.get("format") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > RUN_FORMAT:
+        raise InputError(f"{path} is in format {version}, from a newer sciproctor; upgrade to read it")
+    return document

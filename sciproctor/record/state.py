@@ -1,0 +1,219 @@
+"""The fold of a run's events into its state. The engine and every reader use this one.
+
+The rule for time: the time between two events is eligible if the clock was `running`, credited if it was
+`paused`, and otherwise the harness's own. A harness starts with the clock stopped and with the uptime of
+the last event, so a crash is charged up to its last event and down time is never charged. Eligible time
+stops at the budget.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from sciproctor.record import events as ev
+from sciproctor.record.results import Flag
+
+FINAL_STATES = ("complete", "data_failed", "out_of_time")
+"""A run that ends in any other state can be resumed."""
+
+
+@dataclass
+class Spending:
+    calls: int = 0
+    usage: ev.Usage = field(default_factory=ev.Usage)
+    cost_usd: float | None = 0.0
+    """None once any call's cost is unknown."""
+
+    def add(self, event: ev.ModelCall | ev.CallFailed | ev.Probed) -> None:
+        self.calls += isinstance(event, ev.ModelCall)
+        self.usage += event.usage
+        if self.cost_usd is not None:
+            self.cost_usd = None if event.cost_usd is None else self.cost_usd + event.cost_usd
+
+
+@dataclass
+class TurnState:
+    number: int
+    conversation: int
+    kind: ev.TurnKind
+    started_s: float
+    deadline_s: float
+    outcome: ev.Outcome | None = None
+    detail: str = ""
+    calls: int = 0
+    waited: bool = False
+
+    @property
+    def settled(self) -> bool:
+        """Whether it ran its course. If not, a `resume` turn carries it on."""
+        return self.outcome in ("stopped", "finished", "cut_off")
+
+
+@dataclass
+class PhaseState:
+    name: str
+    started_s: float
+    ended_s: float | None = None
+    turns: list[TurnState] = field(default_factory=list)
+    checks: list[list[str]] = field(default_factory=list)
+    """The problems found by each check of the gate or the scripts."""
+    frozen: ev.Frozen | None = None
+    spending: Spending = field(default_factory=Spending)
+
+    @property
+    def settled_turns(self) -> int:
+        return sum(turn.settled for turn in self.turns)
+
+
+@dataclass(frozen=True)
+class CheckpointState:
+    number: int
+    digest: str
+    model_digest: str
+    eligible_s: float
+    refused: str | None
+
+
+@dataclass
+class RunState:
+    budget_s: float
+    eligible_s: float = 0.0
+    paused_s: float = 0.0
+    lost_s: float = 0.0
+    """The part of the eligible time that went on failed requests."""
+    paused_at_start_s: float = 0.0
+    """`paused_s` when the harness last started."""
+    mode: ev.ClockMode = "stopped"
+    uptime: float = 0.0
+    started_at: float | None = None
+    last_at: float | None = None
+    ended: ev.RunEnded | None = None
+    changes: dict[str, Any] = field(default_factory=dict)
+    phases: list[PhaseState] = field(default_factory=list)
+    turn: TurnState | None = None
+    conversation_calls: int = 0
+    silent_crashes: int = 0
+    """Turns in a row that crashed without any model output, and not for a provider's fault."""
+    waits: dict[int, ev.WaitStarted] = field(default_factory=dict)
+    checkpoints: list[CheckpointState] = field(default_factory=list)
+    model_changed_s: float = 0.0
+    spending: Spending = field(default_factory=Spending)
+    context_tokens: int = 0
+    web_allowed: int = 0
+    web_refused: int = 0
+    flags: list[Flag] = field(default_factory=list)
+
+    @property
+    def phase(self) -> PhaseState | None:
+        return self.phases[-1] if self.phases else None
+
+    @property
+    def finished(self) -> bool:
+        return self.ended is not None and self.ended.state in FINAL_STATES
+
+    def eligible_at(self, uptime: float) -> float:
+        """The eligible time at `uptime`, if nothing happens until then."""
+        running_s = max(0.0, uptime - self.uptime) if self.mode == "running" else 0.0
+        return min(self.budget_s, self.eligible_s + running_s)
+
+    def paused_at(self, uptime: float) -> float:
+        return self.paused_s + (max(0.0, uptime - self.uptime) if self.mode == "paused" else 0.0)
+
+    def apply(self, event: ev.AnyEvent) -> None:
+        if isinstance(event, ev.HarnessStarted):
+            self._restart(event)
+        self.eligible_s, self.paused_s = self.eligible_at(event.uptime), self.paused_at(event.uptime)
+        self.uptime, self.last_at = event.uptime, event.at
+        self._apply_provider(event)
+        self._apply_progress(event)
+        self._apply_findings(event)
+
+    def _restart(self, event: ev.HarnessStarted) -> None:
+        self.mode, self.ended, self.paused_at_start_s = "stopped", None, self.paused_s
+        self.started_at = self.started_at or event.at
+        self.changes |= event.changes
+        self.waits.clear()
+        if self.turn and self.turn.outcome is None:
+            self.turn.outcome = "interrupted"
+
+    def _apply_provider(self, event: ev.AnyEvent) -> None:
+        if isinstance(event, ev.ModelCall | ev.CallFailed | ev.Probed):
+            self.spending.add(event)
+            if self.phase:
+                self.phase.spending.add(event)
+        match event:
+            case ev.ModelCall():
+                self.context_tokens = event.usage.prompt + event.usage.output
+                self.conversation_calls += 1
+                self.silent_crashes = 0
+                if self.turn:
+                    self.turn.calls += 1
+            case ev.CallFailed():
+                self.lost_s += event.lost_s
+            case ev.WaitStarted():
+                self.waits[event.seq] = event
+                if self.turn:
+                    self.turn.waited = True
+            case ev.WaitEnded():
+                self.waits.pop(event.wait, None)
+
+    def _apply_progress(self, event: ev.AnyEvent) -> None:
+        match event:
+            case ev.ClockChanged():
+                self.mode = event.mode
+            case ev.PhaseStarted():
+                self._end_phase()
+                self.phases.append(PhaseState(event.phase, self.eligible_s))
+                self.model_changed_s = self.eligible_s
+            case ev.TurnStarted() if self.phase:
+                self.turn = TurnState(
+                    event.turn, event.conversation, event.kind, self.eligible_s, event.deadline_s
+                )
+                self.phase.turns.append(self.turn)
+                if event.fresh:
+                    self.conversation_calls = 0
+            case ev.TurnEnded() if self.turn:
+                self._end_turn(self.turn, event)
+            case ev.RunEnded():
+                self.ended, self.mode = event, "stopped"
+                self.waits.clear()
+                if self.finished:
+                    self._end_phase()
+
+    def _apply_findings(self, event: ev.AnyEvent) -> None:
+        match event:
+            case ev.GateChecked() | ev.ScriptsChecked() if self.phase:
+                self.phase.checks.append(event.problems)
+            case ev.Frozen() if self.phase:
+                self.phase.frozen = event
+            case ev.Checkpoint():
+                if not self.checkpoints or self.checkpoints[-1].model_digest != event.model_digest:
+                    self.model_changed_s = self.eligible_s
+                self.checkpoints.append(
+                    CheckpointState(
+                        event.number, event.digest, event.model_digest, self.eligible_s, event.refused
+                    )
+                )
+            case ev.WebDecision():
+                self.web_allowed += event.allowed
+                self.web_refused += not event.allowed
+            case ev.Flagged():
+                self.flags.append(Flag(name=event.name, evidence=event.evidence))
+
+    def _end_turn(self, turn: TurnState, event: ev.TurnEnded) -> None:
+        turn.outcome, turn.detail = event.outcome, event.detail
+        if turn.settled:
+            self.silent_crashes = 0
+        elif turn.outcome == "crashed" and not turn.calls and not turn.waited:
+            self.silent_crashes += 1
+
+    def _end_phase(self) -> None:
+        if self.phase:
+            self.phase.ended_s = self.eligible_s
+
+
+def fold(events: Iterable[ev.AnyEvent], budget_s: float) -> RunState:
+    state = RunState(budget_s)
+    for event in events:
+        state.apply(event)
+    return state

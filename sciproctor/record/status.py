@@ -1,0 +1,72 @@
+"""Where a run stands, as `status --json` prints it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from sciproctor.record.events import EndState, Usage
+from sciproctor.record.state import RunState
+
+
+class PhaseStatus(BaseModel):
+    name: str
+    eligible_s: float
+    turns: int
+    calls: int
+    tokens: Usage
+    cost_usd: float | None
+
+
+class Status(BaseModel):
+    state: Literal["running", "paused", "interrupted"] | EndState
+    message: str
+    """Why the run ended, or what it is waiting for."""
+    phase: str | None
+    eligible_s: float
+    budget_s: float
+    paused_s: float
+    lost_s: float
+    cost_usd: float | None
+    calls: int
+    tokens: Usage
+    checkpoints: int
+    phases: list[PhaseStatus]
+
+
+def status_of(state: RunState, driven: bool) -> Status:
+    """`driven` says whether a living process holds the run; see `record.lease.is_driven`."""
+    name: Literal["running", "paused", "interrupted"] | EndState
+    if state.ended:
+        name, message = state.ended.state, state.ended.message
+    elif not driven:
+        name, message = "interrupted", "the process that drove the run has died"
+    elif state.waits:
+        name, message = "paused", "; ".join(sorted({wait.cause for wait in state.waits.values()}))
+    else:
+        name, message = "running", ""
+    return Status(
+        state=name,
+        message=message,
+        phase=state.phase.name if state.phase else None,
+        eligible_s=round(state.eligible_s, 3),
+        budget_s=state.budget_s,
+        paused_s=round(state.paused_s, 3),
+        lost_s=round(state.lost_s, 3),
+        cost_usd=state.spending.cost_usd,
+        calls=state.spending.calls,
+        tokens=state.spending.usage,
+        checkpoints=len(state.checkpoints),
+        phases=[
+            PhaseStatus(
+                name=phase.name,
+                eligible_s=round(
+                    (state.eligible_s if phase.ended_s is None else phase.ended_s) - phase.started_s, 3
+                ),
+                turns=len(phase.turns),
+                calls=phase.spending.calls,
+                tokens=phase.spending.usage,
+                cost_usd=phase.spending.cost_usd,
+            )
+            for phase in state.phases
+        ],
+    )
