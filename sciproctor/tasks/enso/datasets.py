@@ -1,0 +1,55 @@
+"""Datasets: the graders' references, and whichever of the four fields come with them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from sciproctor.graders.enso.references import References
+from sciproctor.record.results import Dataset
+from sciproctor.tasks.enso.recipe import PRODUCTS, Product
+from sciproctor.tasks.enso.references import (
+    OFFICIAL_HASHES,
+    read_references,
+    references_digest,
+    unofficial_references,
+)
+
+
+class DatasetFolder:
+    """A dataset in the authors' layout. Subclasses fill their folder when it is first needed."""
+
+    simulated = False
+    official_hashes: Mapping[str, str] = OFFICIAL_HASHES
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self.folder = folder
+
+    def provide_references(self) -> None:
+        """See to it that the folder holds the references."""
+
+    def provide_fields(self) -> None:
+        """See to it that the folder holds the fields that it is meant to."""
+
+    @cached_property
+    def references(self) -> References:
+        self.provide_references()
+        return read_references(self.folder)
+
+    def field_files(self) -> dict[Product, Path]:
+        """The fields that are there. A broken link counts, so that it is reported and gets no stand-in."""
+        paths = {product: self.folder / product.file for product in PRODUCTS}
+        return {product: path for product, path in paths.items() if path.exists() or path.is_symlink()}
+
+    def describe(self) -> Dataset:
+        """The dataset as grading sees it, which is by the references alone."""
+        digest, notes = references_digest(self.references), self.caveats()
+        return Dataset(name=self.name, digest=digest, comparable=not notes, notes=notes)
+
+    def caveats(self) -> list[str]:
+        """Why scores against these references cannot be compared with the paper's."""
+        differing = unofficial_references(self.folder, self.references, self.official_hashes)
+        return [f"These references are not the official ones: {', '.join(differing)}."] if differing else []
+
+    def yardsticks(self) -> dict[str, Path]:
+        return {}

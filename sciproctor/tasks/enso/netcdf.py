@@ -1,0 +1,101 @@
+"""The boundary to the netCDF library: opening files and addresses, and CF time axes."""
+
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cftime
+import netCDF4
+import numpy as np
+from numpy.typing import NDArray
+
+from sciproctor.core.errors import InputError, ProctorError
+from sciproctor.tasks.enso.calendars import Dates
+
+MAX_AXIS_LENGTH = 1_000_000
+
+_LIBRARY = threading.RLock()  # the C library crashes when two threads are in it
+
+
+class Unreadable(InputError):
+    """A file or address does not open as netCDF, or breaks off."""
+
+
+@contextmanager
+def opened(source: str) -> Iterator[netCDF4.Dataset]:
+    """A file, or an OPeNDAP address, for reading."""
+    try:
+        with _LIBRARY, warnings.catch_warnings():
+            # A fill value of another type than its variable is not applied. Readers mask such values.
+            warnings.filterwarnings("ignore", "WARNING: .* not used since it")
+            with netCDF4.Dataset(source) as file:
+                yield file
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise Unreadable(f"cannot read {source} ({reason})") from None
+
+
+@contextmanager
+def create(path: Path) -> Iterator[netCDF4.Dataset]:
+    """A new file, which appears whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with _LIBRARY, netCDF4.Dataset(partial, "w") as file:
+            yield file
+        partial.replace(path)
+    except RuntimeError as error:
+        raise ProctorError(f"cannot write {path}; is the disk full? ({error})") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_axis(variable: Any, source: str) -> NDArray[np.float64]:
+    if variable.ndim != 1 or not 0 < variable.size <= MAX_AXIS_LENGTH or not holds_numbers(variable):
+        raise InputError(f"{source}: {variable.name} must be a list of 1 to {MAX_AXIS_LENGTH:,} numbers")
+    variable.set_auto_mask(False)  # an axis may declare a valid range that its values have outgrown
+    values = np.asarray(variable[:], dtype=np.float64)
+    if not np.isfinite(values).all():
+        raise InputError(f"{source}: {variable.name} has missing values")
+    return values
+
+
+def holds_numbers(variable: Any) -> bool:
+    return isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "iuf"
+
+
+def read_days(variable: Any, source: str) -> Dates:
+    """The day of each step, by the axis's own calendar: from an epoch before 1582, NumPy's is days off."""
+    units, calendar = (str(getattr(variable, name, "")) for name in ("units", "calendar"))
+    calendar = {"": "standard", "360": "360_day"}.get(calendar, calendar)
+    try:
+        dates = cftime.num2date(read_axis(variable, source), units, calendar)
+        days = [f"{date.year:04}-{date.month:02}-{date.day:02}" for date in dates]
+        return np.array(days, dtype="datetime64[D]")
+    except (ValueError, OverflowError, TypeError) as error:
+        raise InputError(f"{source}: cannot decode the time axis, in units of {units!r} ({error})") from None
+
+
+def locate(days: Dates, wanted: Dates, source: str) -> NDArray[np.intp]:
+    """Where each of the `wanted` months or days is on a time axis, which must hold each exactly once."""
+    held = days.astype(wanted.dtype)
+    order = np.argsort(held, kind="stable")
+    first, last = (np.searchsorted(held[order], wanted, side=side) for side in ("left", "right"))  # type: ignore[call-overload]
+    for wrong, problem in ((last == first, "lacks"), (last > first + 1, "has more than one step in")):
+        if wrong.any():
+            raise InputError(
+                f"{source} {problem} {wanted[wrong][0]}; it needs one step for each of "
+                f"{wanted[0]} to {wanted[-1]}"
+            )
+    rows: NDArray[np.intp] = order[first]
+    return rows
+
+
+def write_time(file: netCDF4.Dataset, dates: Dates) -> None:
+    days = dates.astype("datetime64[D]")
+    file.createDimension("time", len(days))
+    variable = file.createVariable("time", "f8", ("time",))
+    variable.setncatts({"units": f"days since {days[0]}", "calendar": "standard", "axis": "T"})
+    variable[:] = (days - days[0]).astype(np.float64)

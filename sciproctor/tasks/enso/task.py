@@ -1,0 +1,84 @@
+"""The SciExam for ENSO as a task. Its parts are imported where they are used, so that creating it is cheap."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sciproctor.core.condition import BlockedWork, Condition
+from sciproctor.core.errors import InputError
+from sciproctor.graders.base import Grader
+from sciproctor.tasks.base import Exam, Task
+from sciproctor.tasks.enso.published import published_scores
+
+if TYPE_CHECKING:
+    from sciproctor.tasks.enso.datasets import DatasetFolder
+
+OBSERVED = "observed"
+_TWIN = re.compile(r"twin(?::([0-9]{1,18}))?")
+
+
+class EnsoTask(Task):
+    name = "enso"
+    default_data = OBSERVED
+    scores = {"statistics": 0.3, "dynamics": 0.3, "prediction": 0.4, "dynamics_heldout": 0.0}
+    baseline = Path(__file__).with_name("baseline")
+
+    def __init__(self, data: str) -> None:
+        super().__init__(_resolve(data))
+
+    @cached_property
+    def source(self) -> "DatasetFolder":
+        if self.data == OBSERVED:
+            from sciproctor.tasks.enso.observed import Observed
+
+            return Observed()
+        if twin := _TWIN.fullmatch(self.data):
+            from sciproctor.tasks.enso.twin import Twin
+
+            return Twin(int(twin[1] or 0))
+        from sciproctor.tasks.enso.datasets import DatasetFolder
+
+        return DatasetFolder(Path(self.data).name, Path(self.data))
+
+    def exam(self, condition: Condition, papers: Sequence[Path] = ()) -> Exam:
+        from sciproctor.tasks.enso.exam import set_exam
+
+        return set_exam(self.source, condition, papers)
+
+    def grader(self) -> Grader:
+        from sciproctor.graders.enso.grader import EnsoGrader
+
+        return EnsoGrader(self.source.references, self.source.describe())
+
+    def blocked_works(self) -> Sequence[BlockedWork]:
+        from sciproctor.tasks.enso.blocked import blocked_works
+
+        return blocked_works()
+
+    def yardsticks(self) -> Mapping[str, Path]:
+        from sciproctor.graders.enso import REFERENCE
+
+        return {"reference": REFERENCE, **self.source.yardsticks()}
+
+    def published(self) -> Mapping[str, Mapping[str, float]]:
+        return published_scores()
+
+
+def _resolve(data: str) -> str:
+    """`--data` in a form that means the same from any working directory."""
+    if data == OBSERVED or _TWIN.fullmatch(data):
+        return data
+    if data.startswith("twin:"):
+        raise InputError(f"{data!r}: a twin's seed is a whole number of up to 18 digits, as in twin:7")
+    folder = Path(os.path.expanduser(data))
+    if not data or not os.path.isdir(folder):
+        raise InputError(f"there is no dataset {data!r}; choose observed, twin, twin:SEED or a folder")
+    folder = folder.resolve()
+    if not (folder / "grader_obs").is_dir():
+        nearby = [path for path in (folder / "dataset", folder.parent) if (path / "grader_obs").is_dir()]
+        hint = f"; did you mean {nearby[0]}?" if nearby else ""
+        raise InputError(f"{folder} is not a dataset, since it has no grader_obs/ folder{hint}")
+    return str(folder)
