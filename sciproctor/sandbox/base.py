@@ -28,7 +28,10 @@ class SandboxSpec:
     cpus: float | None = None
     memory_bytes: int | None = None
     network: bool = False
-    """Only for installing programs. Nothing that an agent controls runs with a network."""
+    """Only for installing programs. Nothing that an agent controls runs with a network.
+
+    The backend passes on the host's certificate authorities, and its proxy and package mirror variables.
+    """
 
 
 class Process(Protocol):

@@ -1,0 +1,82 @@
+"""Linux namespaces through bubblewrap: no daemon, no image and no privileges."""
+
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from functools import cache
+
+from sciproctor.core.errors import SandboxUnavailable
+from sciproctor.sandbox.environment import HOSTNAME, UID, etc_files
+from sciproctor.sandbox.hosted import HostedSandbox, complaint, thread_limit
+from sciproctor.sandbox.mounts import make_mount_points
+from sciproctor.sandbox.runtime import RUNTIME_TARGET, base_python, runtime_folder
+from sciproctor.sandbox.system import SystemView, system_view
+
+
+class BubblewrapSandbox(HostedSandbox):
+    name = "bubblewrap"
+
+    @classmethod
+    def probe(cls) -> None:
+        _try_out(_program())
+
+    def _python_command(self) -> list[str]:
+        program, spec = _program(), self.spec
+        runtime, mounts = runtime_folder(), make_mount_points(spec.mounts)
+        argv = _command(program, system_view(mounts), spec.memory_bytes)
+        if spec.network:
+            argv.append("--share-net")
+        for target, source in {**etc_files(spec), RUNTIME_TARGET: runtime}.items():
+            argv += ["--ro-bind", str(source), target]
+        for mount in mounts:
+            argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+        return [*argv, "--remount-ro", "/", f"{RUNTIME_TARGET}/bin/python"]
+
+    def _supervisor_settings(self) -> dict[str, object]:
+        return super()._supervisor_settings() | {"max_threads": thread_limit()}
+
+
+def _program() -> str:
+    if sys.platform != "linux":
+        raise SandboxUnavailable("bubblewrap runs only on Linux. Use Docker here.")
+    if program := shutil.which("bwrap"):
+        return os.path.abspath(program)
+    raise SandboxUnavailable(
+        "bubblewrap is not installed. Install the package `bubblewrap` with apt, dnf or conda."
+    )
+
+
+@cache
+def _try_out(program: str) -> None:
+    if reason := complaint([*_command(program, system_view()), str(base_python()), "-ISc", ""], env={}):
+        raise SandboxUnavailable(
+            f"bubblewrap cannot start ({reason}). It needs unprivileged user namespaces: see the sysctls "
+            "user.max_user_namespaces and, on Ubuntu, kernel.apparmor_restrict_unprivileged_userns."
+        )
+
+
+@cache
+def _has(program: str, option: str) -> bool:
+    """Old versions lack some options, and a setuid program refuses them."""
+    usage = subprocess.run([program, "--help"], capture_output=True, text=True).stdout
+    return option in usage.split() and not os.stat(program).st_mode & stat.S_ISUID
+
+
+def _command(program: str, view: SystemView, memory_bytes: int | None = None) -> list[str]:
+    # Not --die-with-parent, which fires when the starting thread ends. The supervisor watches the harness.
+    argv = [program, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--cap-drop", "ALL"]
+    argv += ["--uid", str(UID), "--gid", str(UID), "--hostname", HOSTNAME, "--chdir", "/"]
+    if _has(program, "--disable-userns"):
+        argv.append("--disable-userns")
+    argv += ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
+    size = ["--size", str(memory_bytes)] if memory_bytes and _has(program, "--size") else []
+    argv += [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
+    for path in view.shown:
+        argv += ["--ro-bind", str(path), str(path)]
+    for link, destination in view.links.items():
+        argv += ["--symlink", destination, link]
+    for path in view.covered:
+        argv += ["--tmpfs", str(path), "--remount-ro", str(path)]
+    return argv

@@ -1,0 +1,116 @@
+"""Backends whose supervisor is started by a command on the host, with the host's own Python."""
+
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import IO
+
+import psutil
+
+from sciproctor.sandbox.base import SandboxSpec
+from sciproctor.sandbox.runtime import last_lines, runtime_versions
+from sciproctor.sandbox.supervised import MAX_THREADS, PYTHON_ARGUMENTS, SupervisedSandbox, owner_label
+
+EXIT_WAIT_S = 5
+PROBE_WAIT_S = 30
+MAX_ERROR_BYTES = 1 << 16
+
+
+class HostedSandbox(SupervisedSandbox):
+    def __init__(self, spec: SandboxSpec) -> None:
+        super().__init__(spec)
+        self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+
+    @abstractmethod
+    def _python_command(self) -> list[str]:
+        """Lay out the sandbox, and return the command that runs Python in it."""
+
+    @classmethod
+    def prepare(cls) -> Mapping[str, str]:
+        return runtime_versions()
+
+    @classmethod
+    def reap(cls, owner: str) -> None:
+        """A supervisor exits with its harness, so this finds one only if it is slow or stuck."""
+        ending = [PYTHON_ARGUMENTS[-1], owner_label(owner)]
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.cmdline()[-2:] == ending:
+                    _kill_tree(process)
+
+    def _launcher_environment(self) -> dict[str, str]:
+        return {}
+
+    def _launch(self) -> socket.socket:
+        argv = [*self._python_command(), *PYTHON_ARGUMENTS, owner_label(self.spec.owner)]
+        ours, theirs = socket.socketpair()
+        errors = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            # A session of its own keeps the terminal's Ctrl-C from it.
+            child = subprocess.Popen(
+                argv,
+                stdin=theirs,
+                stdout=theirs,
+                stderr=errors,
+                env=self._launcher_environment(),
+                cwd="/",
+                start_new_session=True,
+            )
+        except OSError:
+            ours.close()
+            errors.close()
+            raise
+        finally:
+            theirs.close()
+        self._child = child, errors
+        return ours
+
+    def _clean_up(self) -> str:
+        if self._child is None:
+            return ""
+        (child, errors), self._child = self._child, None
+        with errors:
+            try:
+                child.wait(EXIT_WAIT_S)
+            except subprocess.TimeoutExpired:
+                with suppress(psutil.Error, subprocess.TimeoutExpired):
+                    _kill_tree(psutil.Process(child.pid))
+                    child.wait(EXIT_WAIT_S)
+            return os.pread(errors.fileno(), MAX_ERROR_BYTES, 0).decode(errors="replace")
+
+
+def thread_limit() -> int | None:
+    """Since Linux 5.14 RLIMIT_NPROC counts within a user namespace. Before, it counted all the user's."""
+    kernel = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]]
+    return MAX_THREADS if kernel >= [5, 14] else None
+
+
+def complaint(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str | None:
+    """Why a trial command fails, or None if it works."""
+    try:
+        done = subprocess.run(
+            argv, stdin=subprocess.DEVNULL, capture_output=True, env=env, cwd="/", timeout=PROBE_WAIT_S
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    if done.returncode:
+        return last_lines(done.stderr.decode(errors="replace"), 1) or f"exit status {done.returncode}"
+    return None
+
+
+def _kill_tree(root: psutil.Process) -> None:
+    tree = [*root.children(recursive=True), root]
+    for process in tree:
+        with suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + EXIT_WAIT_S
+    for process in tree:
+        with suppress(psutil.Error):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)

@@ -1,0 +1,37 @@
+"""Fills the virtual environment that runs it: `python install.py [WHEEL_FOLDER]`. Standalone."""
+
+import json
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+
+def main() -> None:
+    requirements = Path(__file__).with_name("requirements.txt")
+    source = ["--no-index", "--find-links", sys.argv[1]] if sys.argv[1:] else []
+    options = ["--quiet", "--disable-pip-version-check", "--only-binary=:all:", "--compile", "--retries=2"]
+    pip = [sys.executable, "-I", "-m", "pip", "install", "--no-user", *options, *source]
+    if subprocess.call([*pip, "-r", str(requirements)]):
+        sys.exit(1)
+    for script in Path(sys.prefix, "bin").iterdir():
+        make_movable(script)
+    names = [line.split("==")[0] for line in requirements.read_text().splitlines() if "==" in line]
+    versions = {"python": platform.python_version(), "platform": f"{sys.platform}-{platform.machine()}"}
+    Path(sys.prefix, "versions.json").write_text(json.dumps(versions | {n: version(n) for n in names}))
+
+
+def make_movable(script: Path) -> None:
+    """Sandboxes see the environment at another path, so its scripts must find `python` by name."""
+    if script.is_symlink() or not script.is_file():
+        return
+    if script.name.lower().startswith("activate"):
+        script.unlink()
+    elif (content := script.read_bytes()).startswith(b"#!"):
+        launcher_lines = 3 if content.startswith(b"#!/bin/sh\n'''exec'") else 1  # pip's form for odd paths
+        script.write_bytes(b"#!/usr/bin/env python\n" + content.split(b"\n", launcher_lines)[-1])
+
+
+if __name__ == "__main__":
+    main()

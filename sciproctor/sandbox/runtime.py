@@ -1,0 +1,73 @@
+"""The Python environment that sandboxes get in place of the harness's own."""
+
+import hashlib
+import json
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+from sciproctor.core.errors import InputError, SandboxError
+from sciproctor.core.files import build_once, cache_dir
+
+RECIPE = Path(__file__).with_name("recipe")
+RUNTIME_TARGET = "/opt/runtime"
+"""Where an isolated sandbox sees the environment."""
+BUILD_ADVICE = (
+    "The first use needs a package index. Run `sciproctor prepare` on a machine that has one, "
+    "or set SCIPROCTOR_WHEELS to a folder of the wheels named in " + str(RECIPE / "requirements.txt")
+)
+
+
+def base_python() -> Path:
+    """The interpreter that the harness's virtual environment, if any, was made from."""
+    return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+def recipe_digest(*settings: str) -> str:
+    files = [(RECIPE / name).read_text() for name in ("requirements.txt", "install.py")]
+    return hashlib.sha256(json.dumps([*files, *settings]).encode()).hexdigest()[:12]
+
+
+def wheel_folder() -> Path | None:
+    """The wheels to build from instead of a package index."""
+    folder = os.environ.get("SCIPROCTOR_WHEELS")
+    if folder and not Path(folder).is_dir():
+        raise InputError(f"SCIPROCTOR_WHEELS names {folder}, which is not a folder")
+    return Path(folder).absolute() if folder else None
+
+
+def announce_build(what: str) -> None:
+    print(f"Building {what}. This happens once and takes a minute or two.", file=sys.stderr, flush=True)
+
+
+def last_lines(output: str, count: int = 4) -> str:
+    return "\n".join(line[:400] for line in output.strip().splitlines()[-count:])
+
+
+def runtime_folder() -> Path:
+    """The environment on the host, built first if need be."""
+    digest = recipe_digest(str(base_python()), platform.python_version(), platform.machine())
+    return build_once(cache_dir() / "runtimes" / digest, _build)
+
+
+def runtime_versions() -> dict[str, str]:
+    return dict(json.loads((runtime_folder() / "versions.json").read_text()))
+
+
+def _build(folder: Path) -> None:
+    wheels = [found] if (found := wheel_folder()) else []
+    announce_build("the sandbox's Python environment")
+    _run([base_python(), "-I", "-m", "venv", folder], "Python's venv module must be installed")
+    _run([folder / "bin/python", "-I", RECIPE / "install.py", *wheels], BUILD_ADVICE)
+
+
+def _run(argv: list[str | Path], advice: str) -> None:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    done = subprocess.run(
+        argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", env=env
+    )
+    if done.returncode:
+        reason = last_lines(done.stdout + done.stderr)
+        raise SandboxError(f"cannot build the sandbox's Python environment:\n{reason}\n{advice}")
