@@ -5,8 +5,21 @@ import pytest
 
 from tests.support.machine import SECRET_NAME
 
+PLUGINS = Path(__file__).parent / "plugins"
+
 for name in [name for name in os.environ if SECRET_NAME.search(name)]:
     del os.environ[name]  # no test may reach a real provider, or depend on the developer's settings
+for name in ("SCIPROCTOR_REFERENCES_URL", "SCIPROCTOR_OPENDAP_URL"):
+    os.environ[name] = "http://127.0.0.1:9/"  # nor the real data servers
+
+
+@pytest.fixture(scope="session", autouse=True)
+def toy_plugins():
+    """Registers the tests' own task, scaffolds and sandbox as an installed package would, for children too."""
+    with pytest.MonkeyPatch.context() as environment:
+        environment.syspath_prepend(PLUGINS)
+        environment.setenv("PYTHONPATH", str(PLUGINS), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -15,3 +15,4 @@ SandboxOption = Annotated[
     str, typer.Option("--sandbox", metavar="NAME", help="auto, docker, bubblewrap, apptainer or local.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+NoGradeOption = Annotated[bool, typer.Option("--no-grade", help="Leave the grading for `sciproctor grade`.")]

@@ -150,6 +150,8 @@ class ToolRan(Event):
     image: str | None = None
     """The blob that holds a PNG for the model to look at."""
     failed: bool = False
+    time_left_s: float | None = None
+    """What the model was told, with the output, of its time."""
 
 
 class Compacted(Event):

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from sciproctor.core.errors import InputError
+from sciproctor.core.errors import InputError, RecordError
 
 LEASE_NAME = "lease"
 RENEW_EVERY_S = 5.0
@@ -29,7 +29,7 @@ class RunInUse(InputError):
     """Another process drives the run."""
 
 
-class LeaseLost(Exception):  # not a ProctorError: nothing may handle it by writing to the run
+class LeaseLost(RecordError):
     """Another machine took the run over while this process stood still."""
 
 

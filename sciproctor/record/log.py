@@ -53,10 +53,16 @@ class LogReader:
 
 
 class EventLog:
-    """Appends to a run's log, after dropping a torn last line. The caller holds the run's lease."""
+    """Appends to a run's log, after dropping a torn last line.
 
-    def __init__(self, run: Path, now: Callable[[], float] = time.monotonic) -> None:
+    The caller holds the run's lease, and `guard` raises before a write if it no longer does.
+    """
+
+    def __init__(
+        self, run: Path, now: Callable[[], float] = time.monotonic, guard: Callable[[], None] = lambda: None
+    ) -> None:
         self.run = run
+        self.guard = guard
         self.blobs = Blobs(run / "blobs")
         self._listeners: list[Callable[[AnyEvent], None]] = []
         self._seq, uptime = 0, 0.0
@@ -81,6 +87,7 @@ class EventLog:
 
     def append(self, event: E) -> E:
         """Stamp the event and make it durable. On `RecordError` the log is as it was."""
+        self.guard()
         event.seq, event.at, event.uptime = self._seq + 1, round(time.time(), 3), round(self.uptime(), 6)
         fields = event.model_dump()
         line = json.dumps({"type": fields.pop("type"), **fields}, separators=(",", ":")).encode() + b"\n"

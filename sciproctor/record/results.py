@@ -51,6 +51,11 @@ class Result(BaseModel):
         value = getattr(self, name, None)
         return float(value) if isinstance(value, int | float) else None
 
+    def public(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        absent = {name for name in ("reason", "uncertainty", "checkpoint") if getattr(self, name) is None}
+        return self.model_dump(mode="json", exclude={"details", *absent})
+
 
 class RunScores(BaseModel):
     """A run's `scores.json`."""
@@ -69,6 +74,17 @@ class RunScores(BaseModel):
     checkpoints: list[Result] = []
     yardsticks: dict[str, Result] = {}
     """The task's own models on the same data, such as `reference`."""
+
+    def public(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        return {
+            **self.model_dump(mode="json", include={"condition", "flags", "best_is_better"}),
+            "final": self.final.public() if self.final else None,
+            "best": self.best.public() if self.best else None,
+            **({"last_valid": self.last_valid.public()} if self.last_valid else {}),
+            "checkpoints": [result.public() for result in self.checkpoints],
+            "yardsticks": {name: result.public() for name, result in self.yardsticks.items()},
+        }
 
 
 class Reduction(Result):

@@ -15,20 +15,26 @@ from sciproctor.record.results import Flag
 
 FINAL_STATES = ("complete", "data_failed", "out_of_time")
 """A run that ends in any other state can be resumed."""
+CRASHES_TO_GIVE_UP = 3
 
 
 @dataclass
 class Spending:
     calls: int = 0
     usage: ev.Usage = field(default_factory=ev.Usage)
-    cost_usd: float | None = 0.0
-    """None once any call's cost is unknown."""
+    known_usd: float = 0.0
+    unpriced: bool = False
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None once any call's cost is unknown."""
+        return None if self.unpriced else self.known_usd
 
     def add(self, event: ev.ModelCall | ev.CallFailed | ev.Probed) -> None:
         self.calls += isinstance(event, ev.ModelCall)
         self.usage += event.usage
-        if self.cost_usd is not None:
-            self.cost_usd = None if event.cost_usd is None else self.cost_usd + event.cost_usd
+        self.known_usd += event.cost_usd or 0.0
+        self.unpriced |= event.cost_usd is None
 
 
 @dataclass
@@ -42,11 +48,14 @@ class TurnState:
     detail: str = ""
     calls: int = 0
     waited: bool = False
+    length_s: float = 0.0
+    crashes: int = 0
+    """How often it and the turns it carries on crashed after model output, with no wait to blame."""
 
     @property
     def settled(self) -> bool:
         """Whether it ran its course. If not, a `resume` turn carries it on."""
-        return self.outcome in ("stopped", "finished", "cut_off")
+        return self.outcome in ("stopped", "finished", "cut_off") or self.crashes >= CRASHES_TO_GIVE_UP
 
 
 @dataclass
@@ -166,9 +175,11 @@ class RunState:
                 self.phases.append(PhaseState(event.phase, self.eligible_s))
                 self.model_changed_s = self.eligible_s
             case ev.TurnStarted() if self.phase:
+                crashes = self.turn.crashes if self.turn and event.kind == "resume" else 0
                 self.turn = TurnState(
                     event.turn, event.conversation, event.kind, self.eligible_s, event.deadline_s
                 )
+                self.turn.crashes = crashes
                 self.phase.turns.append(self.turn)
                 if event.fresh:
                     self.conversation_calls = 0
@@ -202,10 +213,12 @@ class RunState:
 
     def _end_turn(self, turn: TurnState, event: ev.TurnEnded) -> None:
         turn.outcome, turn.detail = event.outcome, event.detail
+        turn.length_s = self.eligible_s - turn.started_s
         if turn.settled:
             self.silent_crashes = 0
-        elif turn.outcome == "crashed" and not turn.calls and not turn.waited:
-            self.silent_crashes += 1
+        elif turn.outcome == "crashed" and not turn.waited:
+            turn.crashes += bool(turn.calls)
+            self.silent_crashes += not turn.calls
 
     def _end_phase(self) -> None:
         if self.phase:

@@ -52,6 +52,8 @@ class Desk:
 
 class Scaffold(ABC):
     uses_model: ClassVar[bool] = True
+    calls_from_sandbox: ClassVar[bool] = True
+    """If not, the scaffold calls `Desk.model` and the gateway cannot be reached from inside."""
 
     def __init__(self, agent: AgentSettings) -> None:
         """Raises `InputError` if `agent.options` are not this scaffold's."""

@@ -70,6 +70,16 @@ class Figure:
     svg: str
 
 
+@dataclass(frozen=True)
+class StoredDataset:
+    """A line of `data list`."""
+
+    name: str
+    state: str
+    description: str
+    path: Path | None = None
+
+
 class Task(ABC):
     """An exam on one dataset. Creating it is cheap; its methods may take seconds, and block."""
 
@@ -89,6 +99,15 @@ class Task(ABC):
 
     @abstractmethod
     def grader(self) -> Grader: ...
+
+    @classmethod
+    def datasets(cls) -> Sequence[StoredDataset]:
+        """The datasets that have names, and whether each is ready."""
+        return ()
+
+    def fetch(self, *, references_only: bool = False) -> Dataset:
+        """Download or build the dataset ahead of time."""
+        return self.exam(Condition()).dataset
 
     def blocked_works(self) -> Sequence[BlockedWork]:
         """What the web filter refuses in every condition."""

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+.PHONY: install demo test test-full lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/sciproctor run --agent baseline --data twin --out runs/demo-$(STAMP)
+	$(BIN)/sciproctor report runs/demo-$(STAMP)
+
+demo: STAMP := $(shell date +%Y%m%d-%H%M%S)
+
+test: install
+	$(PYTEST) -m 'not slow'
+
+test-full: install
+	$(PYTEST) -m slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

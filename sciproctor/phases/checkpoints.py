@@ -1,0 +1,51 @@
+"""Copying the agent's submission out of its workspace."""
+
+from sciproctor.core.trees import Tree, TreeTooLarge, digest_of, read_tree
+from sciproctor.phases.sitting import Sitting
+from sciproctor.record.events import Checkpoint
+from sciproctor.tasks.base import OpenPhase
+
+
+def take_checkpoint(sitting: Sitting, phase: OpenPhase) -> None:
+    """With the sandbox standing still: keep the submission, if it differs from the previous checkpoint."""
+    _check_frozen(sitting)
+    try:
+        tree, refused = read_tree(sitting.run.workspace, phase.folder), None
+    except TreeTooLarge as error:
+        tree, refused = Tree(), str(error)
+    previous = sitting.state.checkpoints[-1] if sitting.state.checkpoints else None
+    if not (tree.files or tree.skipped or refused or previous):
+        return
+    if tree.files:
+        taken = {name.split("/")[0] for name in tree.files}
+        tree.files |= {name: content for name, content in phase.defaults.items() if name not in taken}
+    hashes = tree.hashes()
+    if previous and (previous.digest, previous.refused) == (digest_of(hashes), refused):
+        return
+    number = len(sitting.state.checkpoints) + 1
+    sitting.log.guard()
+    tree.write(sitting.run.checkpoint(number))
+    sitting.log.append(
+        Checkpoint(
+            number=number,
+            digest=digest_of(hashes),
+            model_digest=digest_of(
+                {name: value for name, value in hashes.items() if name not in phase.prose}
+            ),
+            skipped=tree.skipped,
+            refused=refused,
+        )
+    )
+
+
+def _check_frozen(sitting: Sitting) -> None:
+    if (frozen := sitting.frozen) is None:
+        return
+    run = sitting.run
+    try:
+        seen = read_tree(run.frozen) if run.info.isolated else read_tree(run.workspace, frozen.folder)
+    except TreeTooLarge:
+        seen = Tree()
+    hashes = seen.hashes()
+    if changed := sorted({name for name, _ in hashes.items() ^ frozen.hashes.items()}):
+        sitting.flag("frozen_changed", f"Changed in {frozen.folder}/ after the freeze: {', '.join(changed)}")

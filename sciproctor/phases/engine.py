@@ -1,0 +1,129 @@
+"""Driving a run from wherever its log stands to an end state. Starting and resuming are the same thing."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from sciproctor.core.errors import InputError, ProctorError, RecordError, RunSuspended
+from sciproctor.phases.checkpoints import take_checkpoint
+from sciproctor.phases.frozen_phase import sit_frozen
+from sciproctor.phases.gated_phase import sit_gated
+from sciproctor.phases.open_phase import sit_open
+from sciproctor.phases.plan import Plan, given_hashes, versions
+from sciproctor.phases.racing import first_of
+from sciproctor.phases.sitting import RunOver, Sitting
+from sciproctor.record.events import AnyEvent, HarnessStarted, Heartbeat, PhaseStarted, RunEnded
+from sciproctor.record.folder import RunFolder
+from sciproctor.record.lease import Lease
+from sciproctor.record.log import EventLog
+from sciproctor.record.seal import seal
+from sciproctor.record.state import RunState
+from sciproctor.tasks.base import FrozenPhase, GatedPhase, OpenPhase
+
+HEARTBEAT_S = 10
+_RESERVE_BYTES = 256 << 10
+
+
+async def drive(
+    run: RunFolder,
+    plan: Plan,
+    *,
+    changes: Mapping[str, Any] | None = None,
+    on_event: Callable[[AnyEvent], None] | None = None,
+) -> RunState:
+    """Drive the run until it ends. Cancelling this suspends the run, and it then returns as usual."""
+    with Lease(run.path) as lease, EventLog(run.path, asyncio.get_running_loop().time, lease.check) as log:
+        state = run.state()
+        if state.ended and state.finished:
+            raise InputError(f"{run.path} has already ended: {state.ended.state}")
+        log.listen(state.apply)
+        if on_event:
+            log.listen(on_event)
+        log.append(HarnessStarted(versions=versions(plan), changes=dict(changes or {})))
+        await _sit_to_an_end(Sitting(run, plan, log, state))
+        if state.finished:
+            seal(run)
+    return state
+
+
+async def _sit_to_an_end(sitting: Sitting) -> None:
+    reserve = sitting.run.path / ".reserve"  # given up at the end, so that a full disk can still be recorded
+    end = RunEnded(state="suspended")
+    try:
+        reserve.write_bytes(bytes(_RESERVE_BYTES))
+        reason = await first_of(_sit(sitting), _beat(sitting.log), sitting.control.aborted())
+        end = RunEnded(state="complete", message=reason)
+    except (RunOver, RunSuspended) as error:
+        end = RunEnded(state=error.state, message=str(error))
+    except asyncio.CancelledError as cancellation:
+        end.message = str(cancellation) or "stopped by the operator"
+    except (ProctorError, OSError) as error:
+        end.message = str(error)
+    except Exception as error:
+        end.message = f"a fault in the harness or a plugin: {error!r}"
+        raise
+    finally:
+        reserve.unlink(missing_ok=True)
+        _record_end(sitting, end)
+
+
+def _record_end(sitting: Sitting, end: RunEnded) -> None:
+    last = sitting.plan.exam.phases[-1]
+    if isinstance(last, OpenPhase) and sitting.state.phase and sitting.progress.name == last.name:
+        try:
+            take_checkpoint(sitting, last)
+        except (RecordError, OSError) as error:  # a run is not complete without its last checkpoint
+            end = RunEnded(state="suspended", message=f"cannot save a checkpoint: {error}")
+    sitting.log.append(end)
+
+
+async def _sit(sitting: Sitting) -> str:
+    await asyncio.to_thread(sitting.plan.backend.reap, sitting.run.info.id)
+    if not sitting.state.phases:
+        sitting.premises.furnish()
+    await _flag_circumstances(sitting)
+    async with sitting.premises.open(sitting.log, sitting.control):
+        try:
+            return await _sit_phases(sitting)
+        finally:
+            await sitting.clock.stop_sandbox()
+
+
+async def _sit_phases(sitting: Sitting) -> str:
+    begun = len(sitting.state.phases)
+    for number, phase in enumerate(sitting.plan.exam.phases, start=1):
+        if number < begun:
+            continue
+        if number > begun:
+            if number > 1:
+                sitting.require_time()
+            sitting.log.append(PhaseStarted(phase=phase.name))
+        if isinstance(phase, GatedPhase):
+            await sit_gated(sitting, phase)
+        elif isinstance(phase, FrozenPhase):
+            await sit_frozen(sitting, phase)
+        else:
+            return await sit_open(sitting, phase)
+    raise AssertionError("a plan ends with an OpenPhase")
+
+
+async def _flag_circumstances(sitting: Sitting) -> None:
+    info, web = sitting.run.info, sitting.plan.settings.condition.web
+    if not info.isolated:
+        sitting.flag(
+            "not_isolated", f"The {info.settings.sandbox} sandbox let the agent see the whole machine."
+        )
+    if web and web.allow_data:
+        sitting.flag(
+            "not_held_out", "The agent could download observations, so predictions are not held out."
+        )
+    if sitting.state.phases:
+        hashes = await asyncio.to_thread(given_hashes, sitting.plan.exam)
+        if changed := sorted({name for name, _ in hashes.items() ^ info.hashes.items()}):
+            sitting.flag("inputs_changed", f"Different since the run was resumed: {', '.join(changed)}")
+
+
+async def _beat(log: EventLog) -> NoReturn:
+    while True:
+        await asyncio.sleep(HEARTBEAT_S)
+        log.append(Heartbeat())

@@ -1,0 +1,176 @@
+"""From what a user asks for to everything that a run needs. Bad input is refused here, before it starts."""
+
+import hashlib
+import platform
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+from sciproctor.core.conditions import load_condition
+from sciproctor.core.config import validate
+from sciproctor.core.errors import InputError
+from sciproctor.core.files import sha256_file
+from sciproctor.core.settings import PUBLISHED_CPUS, PUBLISHED_MEMORY_BYTES, Limits, RunSettings
+from sciproctor.core.units import format_size
+from sciproctor.phases.prompts import template_texts
+from sciproctor.record.folder import RunInfo
+from sciproctor.sandbox.base import Sandbox
+from sciproctor.sandbox.choose import choose_backend
+from sciproctor.scaffolds.agents import create_scaffold, resolve_agent
+from sciproctor.scaffolds.base import Scaffold
+from sciproctor.tasks.base import Exam, FrozenPhase, OpenPhase, Task
+from sciproctor.tasks.lookup import load_task
+
+SMALLEST_MEMORY_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """A run as a user describes it, on the command line or in a campaign."""
+
+    agent: str = "native"
+    agent_version: str | None = None
+    model: Mapping[str, object] = field(default_factory=dict)
+    """Keys of `ModelSettings`, which override the agent's."""
+    task: str = "enso"
+    data: str | None = None
+    papers: Sequence[Path] = ()
+    condition: str = "offline"
+    limits: Mapping[str, object] = field(default_factory=dict)
+    """Keys of `Limits`. The others follow from the budget."""
+    max_cost: float | None = None
+    sandbox: str = "auto"
+    cpus: float | None = None
+    memory: str | int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: RunSettings
+    task: Task
+    exam: Exam
+    scaffold: Scaffold
+    backend: type[Sandbox]
+
+
+def resolve(request: RunRequest) -> RunSettings:
+    """Check a request and settle all that it leaves open. This builds and fetches nothing."""
+    limits = Limits.scaled({key: value for key, value in request.limits.items() if value is not None})
+    agent = resolve_agent(request.agent, model=dict(request.model), version=request.agent_version)
+    task = load_task(request.task, request.data)
+    if agent.scaffold == "baseline" and task.baseline is None:
+        raise InputError(f"the task {request.task!r} has no baseline agent")
+    for paper in request.papers:
+        if not paper.is_file():
+            raise InputError(f"the paper {paper} is not a file")
+    given = {
+        "task": request.task,
+        "data": task.data,
+        "papers": [str(paper.absolute()) for paper in request.papers],
+        "agent": agent,
+        "condition": load_condition(request.condition),
+        "limits": limits,
+        "max_cost": request.max_cost,
+        "sandbox": choose_backend(request.sandbox, trusted=agent.scaffold == "baseline").name,
+        "cpus": PUBLISHED_CPUS if request.cpus is None else request.cpus,
+        "memory": PUBLISHED_MEMORY_BYTES if request.memory is None else request.memory,
+    }
+    settings = _clamped(validate(RunSettings, given, "settings"))
+    check_model(settings)
+    return settings
+
+
+def check_model(settings: RunSettings) -> None:
+    if settings.agent.model is None:
+        return
+    from sciproctor.proxy.gateway.traits import model_traits
+
+    traits = model_traits(settings.agent.model)
+    if settings.max_cost is not None and not traits.priced:
+        raise InputError(
+            f"the price of {traits.id} is not known, so a cost limit could not be kept; "
+            "give --prices INPUT,OUTPUT in dollars per million tokens"
+        )
+
+
+def make_plan(settings: RunSettings) -> Plan:
+    """Load the plugins and build the exam, which may take a download."""
+    backend = choose_backend(settings.sandbox)
+    scaffold = create_scaffold(settings.agent)
+    task = load_task(settings.task, settings.data)
+    exam = task.exam(settings.condition, [Path(paper) for paper in settings.papers])
+    _check_phases(settings.task, exam)
+    _check_prompts(exam)
+    return Plan(settings, task, exam, scaffold, backend)
+
+
+def describe_run(plan: Plan) -> RunInfo:
+    """The record of a run that is about to start. This builds the sandbox's runtime if need be."""
+    return RunInfo(
+        id=secrets.token_hex(8),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        settings=plan.settings,
+        dataset=plan.exam.dataset,
+        phases=[phase.name for phase in plan.exam.phases],
+        isolated=plan.backend.isolated,
+        versions=versions(plan),
+        hashes=given_hashes(plan.exam),
+    )
+
+
+def versions(plan: Plan) -> dict[str, str]:
+    found = {"sciproctor": version("sciproctor"), "python": platform.python_version()}
+    if plan.settings.agent.model:
+        found["litellm"] = version("litellm")
+    if plan.scaffold.version:
+        found["agent"] = plan.scaffold.version
+    return found | {f"sandbox {name}": number for name, number in plan.backend.prepare().items()}
+
+
+def given_hashes(exam: Exam) -> dict[str, str]:
+    """Of everything that the agent is told or given."""
+    contents = {f"prompts/{name}": text.encode() for name, text in _prompt_texts(exam).items()}
+    contents |= {f"files/{name}": content for name, content in exam.files.items()}
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    data = sorted(path for path in exam.data.rglob("*") if path.is_file())
+    return hashes | {f"data/{path.relative_to(exam.data)}": sha256_file(path) for path in data}
+
+
+def usable_cpus() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+
+
+def _clamped(settings: RunSettings) -> RunSettings:
+    if settings.memory < SMALLEST_MEMORY_BYTES:
+        raise InputError(f"a sandbox needs at least {format_size(SMALLEST_MEMORY_BYTES)} of memory")
+    cpus = float(min(settings.cpus, usable_cpus()))
+    memory = min(settings.memory, psutil.virtual_memory().total)
+    return settings.model_copy(update={"cpus": cpus, "memory": memory})
+
+
+def _prompt_texts(exam: Exam) -> dict[str, str]:
+    return template_texts() | {phase.name: phase.brief for phase in exam.phases}
+
+
+def _check_phases(task: str, exam: Exam) -> None:
+    kinds = [type(phase) for phase in exam.phases]
+    if kinds[-1:] != [OpenPhase] or kinds.count(OpenPhase) > 1 or kinds.count(FrozenPhase) > 1:
+        raise InputError(
+            f"the task {task!r} must end with its one OpenPhase and have one FrozenPhase at most"
+        )
+    if len({phase.name for phase in exam.phases}) < len(kinds):
+        raise InputError(f"the task {task!r} has two phases of the same name")
+
+
+def _check_prompts(exam: Exam) -> None:
+    for name, text in _prompt_texts(exam).items():
+        for pattern in exam.forbidden:
+            if match := re.search(pattern, text):
+                raise InputError(f"the prompt {name} gives away {match[0]!r}, which the condition hides")

@@ -1,0 +1,1 @@
+"""The native scaffold: a compact tool loop for any model."""

@@ -1,0 +1,90 @@
+"""A run's settings and status as short tables."""
+
+from collections.abc import Iterable
+
+from rich.table import Table
+from rich.text import Text
+
+from sciproctor.core.conditions import differences
+from sciproctor.core.settings import Limits, RunSettings
+from sciproctor.core.text import printable
+from sciproctor.core.units import format_cost, format_duration, format_size
+from sciproctor.record.status import Status
+
+
+def agent_label(settings: RunSettings) -> str:
+    agent = settings.agent
+    return f"{agent.name} with {agent.model.id}" if agent.model else agent.name
+
+
+def render_settings(settings: RunSettings) -> Table:
+    limits, model = settings.limits, settings.agent.model
+    time = {name: format_duration(value) for name, value in limits if isinstance(value, int | float)}
+    changed = model.model_dump(exclude_defaults=True, exclude={"id"}) if model else {}
+    return _grid(
+        [
+            ("Task", f"{settings.task} on {settings.data}"),
+            ("Papers", "\n".join(settings.papers)),
+            (
+                "Agent",
+                "\n".join([agent_label(settings), *(f"{key}: {value}" for key, value in changed.items())]),
+            ),
+            ("Condition", "\n".join([settings.condition.name, *differences(settings.condition)])),
+            ("Sandbox", f"{settings.sandbox}, {settings.cpus:g} CPUs, {format_size(settings.memory)}"),
+            ("Budget", f"{time['budget']} of eligible time"),
+            ("Gate", f"{limits.attempts} attempts of {time['attempt_time']}"),
+            (
+                "Diagnostics",
+                f"{time['diagnostics_time']}, then {limits.repairs} repairs of {time['repair_time']}; "
+                f"{time['script_time']} a script",
+            ),
+            ("Checkpoints", f"every {time['checkpoint_every']}"),
+            ("Ends early", _early_ends(limits)),
+            ("Cost limit", format_cost(settings.max_cost) if settings.max_cost else "none"),
+            ("Limits", "the published ones" if limits == Limits() else "not the published ones"),
+        ]
+    )
+
+
+def render_status(settings: RunSettings, status: Status) -> Table:
+    tokens = status.tokens
+    time = f"{format_duration(status.eligible_s)} of {format_duration(status.budget_s)} eligible"
+    if status.paused_s or status.lost_s:
+        time += f" ({format_duration(status.lost_s)} of it lost to the provider), "
+        time += f"{format_duration(status.paused_s)} paused"
+    phases = [
+        f"{phase.name}: {format_duration(phase.eligible_s)}, {phase.turns} turn(s)"
+        + (f", {phase.calls:,} calls, {format_cost(phase.cost_usd)}" if phase.calls else "")
+        for phase in status.phases
+    ]
+    usage = f"{status.calls:,} calls, {tokens.prompt:,} prompt tokens ({tokens.cache_read:,} from cache), "
+    usage += f"{tokens.output:,} output tokens"
+    return _grid(
+        [
+            ("State", f"{status.state}: {status.message}" if status.message else status.state),
+            ("Agent", agent_label(settings)),
+            ("Exam", f"{settings.task} on {settings.data}, {settings.condition.name}"),
+            ("Time", time),
+            ("Phases", "\n".join(phases)),
+            ("Model", usage if status.calls else ""),
+            ("Cost", format_cost(status.cost_usd) if settings.agent.model else ""),
+            ("Checkpoints", str(status.checkpoints)),
+        ]
+    )
+
+
+def _early_ends(limits: Limits) -> str:
+    ends = [f"after {limits.max_turns} turn(s) of modeling"] if limits.max_turns else []
+    if limits.plateau:
+        ends.append(f"after {format_duration(limits.plateau)} without a change to the model")
+    return "\n".join(ends)
+
+
+def _grid(rows: Iterable[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows:
+        if value:
+            table.add_row(label, Text(printable(value)))
+    return table
