@@ -1,0 +1,137 @@
+"""The path that every model call takes: screen it, send it, wait out the provider's faults, log it."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sciproctor.core.agent import ModelSettings
+from sciproctor.core.errors import ModelRefusal
+from sciproctor.core.text import one_line
+from sciproctor.proxy.gateway.continuity import STATE_KEY, Continuity
+from sciproctor.proxy.gateway.faults import ProviderFault
+from sciproctor.proxy.gateway.interface import ModelTraits, RunControl
+from sciproctor.proxy.gateway.keys import Redactor
+from sciproctor.proxy.gateway.pricing import cost_of
+from sciproctor.proxy.gateway.probe import probe_request
+from sciproctor.proxy.gateway.retries import Retries
+from sciproctor.proxy.gateway.server import serve
+from sciproctor.proxy.gateway.shaping import shape
+from sciproctor.proxy.gateway.traits import find_route, model_traits
+from sciproctor.proxy.gateway.upstream import Upstream
+from sciproctor.proxy.gateway.wires import FORMATS
+from sciproctor.proxy.gateway.wires.common import Json, present
+from sciproctor.record.calls import CallWriter
+from sciproctor.record.events import CallFailed, Probed, Usage, Wire
+from sciproctor.record.log import EventLog
+from sciproctor.record.wire import reply_parts
+
+MAX_MESSAGE_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class _Answer:
+    reply: Json
+    usage: Usage
+    cost_usd: float | None
+    duration_s: float
+
+
+class Gateway:
+    """The run's model: `chat` for scaffolds on the host, `serve` for programs in the sandbox."""
+
+    def __init__(self, model: ModelSettings, log: EventLog, control: RunControl) -> None:
+        self._model, self._log, self._control = model, log, control
+        self._traits = model_traits(model)
+        self._route = find_route(model)
+        self._upstream = Upstream(model, self._route, self._traits.max_output_tokens)
+        self._retries = Retries(model.id, control, self._probe)
+        self._redactor = Redactor(model)
+        self._continuity = Continuity(log)
+        self._calls = CallWriter(log)
+
+    @property
+    def traits(self) -> ModelTraits:
+        return self._traits
+
+    async def preflight(self) -> None:
+        """See that the model answers and calls a tool. Raises `RunSuspended`."""
+        await self._retries.preflight()
+
+    def serve(self, socket: Path) -> AbstractAsyncContextManager[None]:
+        """Answer HTTP requests in all four wire formats on a unix socket."""
+        return serve(socket, self.answer, self._traits, self._control)
+
+    async def chat(self, request: Json) -> Json:
+        return await self.answer("chat", request)
+
+    async def answer(self, wire: Wire, request: Json, betas: str | None = None) -> Json:
+        """The whole reply to a request, in its format. `betas` is an Anthropic client's header of that name."""
+        client = FORMATS[wire]
+        spoken: Wire = wire if wire == self._route.wire else "chat"
+        with self._refusing_malformed(wire):
+            screened = sent = client.screen(request)
+            if spoken == "chat":
+                sent = self._shaped(client.to_chat(screened))
+        answer = await self._retries.persist(partial(self._attempt, spoken, sent, betas))
+        reply, state = answer.reply, None
+        if spoken == "chat":
+            state = self._continuity.keep(reply["choices"][0]["message"])
+            reply = client.from_chat(reply, screened)
+        logged = reply | present(**{STATE_KEY: state})
+        self._calls.write(
+            wire, request, logged, usage=answer.usage, cost_usd=answer.cost_usd, duration_s=answer.duration_s
+        )
+        await self._control.thawed()
+        return reply
+
+    def _shaped(self, request: Json) -> Json:
+        restored = {**request, "messages": self._continuity.restore(request["messages"])}
+        return shape(restored, cache_markers=self._traits.cache_markers)
+
+    async def _probe(self) -> bool:
+        """Whether the model calls a tool when told to. Raises `ProviderFault`."""
+        answer = await self._attempt("chat", probe_request(), None)
+        self._log.append(Probed(usage=answer.usage, cost_usd=answer.cost_usd))
+        return any(part.kind == "call" for part in reply_parts("chat", answer.reply))
+
+    async def _attempt(self, wire: Wire, request: Json, betas: str | None) -> _Answer:
+        started = self._log.uptime()
+        try:
+            reply = self._redactor.json(await self._upstream.send(wire, request, betas))
+            usage = FORMATS[wire].usage(reply)
+            cost = cost_of(usage, reply.get("usage") or {}, self._model.prices, self._route)
+            if _is_empty(wire, reply):
+                empty = ProviderFault("empty_reply", "the reply has no choices", status=200)
+                empty.usage, empty.cost_usd = usage, cost if usage.prompt else 0.0
+                raise empty
+        except ProviderFault as fault:
+            fault.message = one_line(self._redactor.text(fault.message), MAX_MESSAGE_CHARS)
+            fields = {
+                name: getattr(fault, name) for name in ("cause", "status", "message", "usage", "cost_usd")
+            }
+            self._log.append(CallFailed(**fields, lost_s=self._since(started)))
+            raise
+        except asyncio.CancelledError:
+            self._log.append(CallFailed(cause="abandoned", message="the client did not wait for the reply"))
+            raise
+        return _Answer(reply, usage, cost, self._since(started))
+
+    def _since(self, started: float) -> float:
+        return round(self._log.uptime() - started, 3)
+
+    @contextmanager
+    def _refusing_malformed(self, wire: Wire) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+            problem = f"the field {error} is missing" if isinstance(error, KeyError) else str(error)
+            message = f"this is not a valid request in the {wire} format: {one_line(problem)}"
+            self._log.append(CallFailed(cause="bad_request", message=message))
+            raise ModelRefusal(message) from None
+
+
+def _is_empty(wire: Wire, reply: Json) -> bool:
+    return (wire == "chat" and not reply.get("choices")) or (wire == "gemini" and not reply["candidates"])

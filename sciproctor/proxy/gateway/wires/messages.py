@@ -1,0 +1,206 @@
+"""Anthropic Messages."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from sciproctor.proxy.gateway.wires import chat
+from sciproctor.proxy.gateway.wires.common import (
+    REMOVED,
+    BrokenReply,
+    Json,
+    arguments_of,
+    function_tool,
+    json_schema_format,
+    media_part,
+    new_id,
+    pick,
+    present,
+    text_part,
+    tool_call,
+)
+from sciproctor.record.events import Usage
+
+_FIELDS = (
+    *("max_tokens", "temperature", "top_p", "top_k", "stop_sequences", "thinking", "output_config"),
+    *("context_management", "cache_control"),
+)
+_PLAIN_BLOCKS = ("text", "tool_use", "thinking", "redacted_thinking", "tool_reference", "compaction")
+_STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+_TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+_TEXT_DELTAS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+    "compaction_delta": "content",
+}
+_STAND_IN_SIGNATURE = "Z2F0ZXdheQ=="
+"""Clients want thinking signed. What another provider really sent is kept by `continuity`."""
+
+
+def screen(request: Json) -> Json:
+    screened = pick(request, _FIELDS)
+    screened["messages"] = [{**turn, "content": _content(turn["content"])} for turn in request["messages"]]
+    if request.get("system"):
+        screened["system"] = _content(request["system"])
+    if tools := [tool for tool in request.get("tools") or () if tool.get("type") in (None, "custom")]:
+        screened["tools"] = tools
+        choice = request.get("tool_choice")
+        if choice and choice.get("name") in (None, *(tool["name"] for tool in tools)):
+            screened["tool_choice"] = choice
+    return screened
+
+
+def _content(content: Any) -> Any:
+    return content if isinstance(content, str) else [_block(block) for block in content]
+
+
+def _block(block: Json) -> Json:
+    kind = block.get("type")
+    if kind == "tool_result":
+        return {**block, "content": _content(block["content"])} if block.get("content") else block
+    inline = kind in ("image", "document") and block["source"].get("type") in ("base64", "text")
+    return block if inline or kind in _PLAIN_BLOCKS else text_part(REMOVED)
+
+
+def to_chat(request: Json) -> Json:
+    turns = [{"role": "system", "content": _parts(request["system"])}] if "system" in request else []
+    for turn in request["messages"]:
+        turns += _chat_messages(turn)
+    tools = request.get("tools", ())
+    choice, output = request.get("tool_choice", {}), request.get("output_config", {})
+    forced = {"type": "function", "function": {"name": choice["name"]}} if "name" in choice else None
+    thinks = request.get("thinking", {}).get("type") not in (None, "disabled")
+    return present(
+        **pick(request, ["max_tokens", "temperature", "top_p"]),
+        messages=turns,
+        stop=request.get("stop_sequences"),
+        tools=[function_tool(t["name"], t.get("description"), t.get("input_schema")) for t in tools] or None,
+        tool_choice=forced or _TOOL_CHOICES.get(choice.get("type")),
+        reasoning_effort=output.get("effort", "medium") if thinks else None,
+        response_format=json_schema_format((output.get("format") or {}).get("schema")),
+    )
+
+
+def _chat_messages(turn: Json) -> Iterator[Json]:
+    blocks = [] if isinstance(turn["content"], str) else turn["content"]
+    for block in blocks:
+        if block["type"] == "tool_result":
+            content = _parts(block.get("content") or "")
+            yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content}
+    calls = [tool_call(b["id"], b["name"], json.dumps(b["input"])) for b in blocks if b["type"] == "tool_use"]
+    if (parts := _parts(turn["content"])) or calls:
+        yield present(role=turn["role"], content=parts, tool_calls=calls or None)
+
+
+def _parts(content: Any) -> list[Json]:
+    if isinstance(content, str):
+        return [text_part(content)]
+    parts = []
+    for block in content:
+        source = block.get("source", {})
+        if block["type"] == "text":
+            if not block["text"].startswith("x-anthropic-billing-header:"):  # it varies, which defeats caches
+                parts.append(text_part(block["text"]))
+        elif source.get("type") == "text":
+            parts.append(text_part(source["data"]))
+        elif source:
+            parts.append(media_part(f"data:{source['media_type']};base64,{source['data']}"))
+    return parts
+
+
+def from_chat(completion: Json, request: Json) -> Json:
+    choice, counts = completion["choices"][0], chat.usage(completion)
+    message, blocks = choice["message"], []
+    if thought := message.get("reasoning_content"):
+        blocks.append({"type": "thinking", "thinking": thought, "signature": _STAND_IN_SIGNATURE})
+    if text := message.get("content"):
+        blocks.append(text_part(text))
+    calls = message.get("tool_calls") or ()
+    for call in calls:
+        name = call["function"]["name"]
+        blocks.append({"type": "tool_use", "id": call["id"], "name": name, "input": arguments_of(call)})
+    return {
+        "id": new_id("msg"),
+        "type": "message",
+        "role": "assistant",
+        "model": completion["model"],
+        "content": blocks,
+        "stop_reason": _STOP_REASONS.get(choice["finish_reason"], "tool_use" if calls else "end_turn"),
+        "stop_sequence": None,
+        "usage": {
+            "input_tokens": counts.input,
+            "cache_read_input_tokens": counts.cache_read,
+            "cache_creation_input_tokens": counts.cache_write,
+            "output_tokens": counts.output,
+        },
+    }
+
+
+def usage(reply: Json) -> Usage:
+    counts = reply.get("usage") or {}
+    return Usage(
+        input=counts.get("input_tokens") or 0,
+        cache_read=counts.get("cache_read_input_tokens") or 0,
+        cache_write=counts.get("cache_creation_input_tokens") or 0,
+        output=counts.get("output_tokens") or 0,
+        reasoning=(counts.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
+    )
+
+
+def events(reply: Json) -> Iterator[Json]:
+    ending = {name: reply[name] for name in ("stop_reason", "stop_sequence", "stop_details") if name in reply}
+    yield {"type": "message_start", "message": {**reply, "content": [], **dict.fromkeys(ending)}}
+    for index, block in enumerate(reply["content"]):
+        start, deltas = _streamed(block)
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        for kind, text in deltas.items():
+            delta = {"type": kind, _TEXT_DELTAS[kind]: text}
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": ending, "usage": reply["usage"]}
+    yield {"type": "message_stop"}
+
+
+def _streamed(block: Json) -> tuple[Json, dict[str, str]]:
+    if block["type"] == "text":
+        return {**block, "text": ""}, {"text_delta": block["text"]}
+    if block["type"] == "thinking":
+        deltas = {"thinking_delta": block["thinking"], "signature_delta": block.get("signature", "")}
+        return {**block, "thinking": "", "signature": ""}, deltas
+    if block["type"] == "tool_use":
+        return {**block, "input": {}}, {"input_json_delta": json.dumps(block["input"])}
+    return block, {}
+
+
+def assemble(stream: list[Json]) -> Json:
+    reply: Json = {}
+    blocks: dict[int, Json] = {}
+    for event in stream:
+        match event.get("type"):
+            case "error":
+                raise BrokenReply(event)
+            case "message_start":
+                reply = event["message"]
+            case "content_block_start":
+                blocks[event["index"]] = event["content_block"]
+            case "content_block_delta" if field := _TEXT_DELTAS.get(event["delta"]["type"]):
+                block = blocks[event["index"]]
+                block[field] = (block.get(field) or "") + event["delta"][field]
+            case "message_delta":
+                reply |= {**event["delta"], "usage": reply["usage"] | present(**event.get("usage", {}))}
+    if not reply.get("stop_reason"):
+        raise BrokenReply
+    for block in blocks.values():
+        if arguments := block.pop("partial_json", None):
+            block["input"] = arguments_of({"function": {"arguments": arguments}})
+    return {**reply, "content": list(blocks.values())}
+
+
+def error(status: int, message: str, context_overflow: bool) -> Json:
+    if context_overflow and not message.startswith("prompt is too long"):
+        message = f"prompt is too long: {message}"
+    kinds = {404: "not_found_error", 413: "request_too_large"}
+    kind = "api_error" if status >= 500 else kinds.get(status, "invalid_request_error")
+    return {"type": "error", "error": {"type": kind, "message": message}}
