@@ -45,7 +45,7 @@ def blocked_works() -> Sequence[BlockedWork]:
         BlockedWork(
             title="SciExam for ENSO",
             identifiers=("arXiv:2610.10513", "github.com/ylzhang2447/SciExam-ENSO-code", "enso.aisexam.com"),
-            other_titles=("AI Science Exam for El Niño-Southern Oscillation", "sciproctor"),
+            other_titles=("sciproctor",),
             other_identifiers=("SciExam-ENSO", "aisexam.com", "sciproctor", "sciexam"),
         ),
     )

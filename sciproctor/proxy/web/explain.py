@@ -1,0 +1,67 @@
+"""What the filter would do with an address or a saved document, worked out without the network."""
+
+import asyncio
+import mimetypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sciproctor.core.condition import BlockedWork, Condition
+from sciproctor.core.errors import InputError
+from sciproctor.proxy.web.bodies import Approval, Body
+from sciproctor.proxy.web.decoding import MAX_BODY_BYTES
+from sciproctor.proxy.web.inspectors import Inspectors
+from sciproctor.proxy.web.policy import Policy
+from sciproctor.proxy.web.refusals import Refusal
+from sciproctor.proxy.web.urls import judge_request
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The fields are those of the `web_decision` event. `status` is None where the site would choose it."""
+
+    allowed: bool
+    status: int | None
+    rule: str | None
+    detail: str
+
+
+def explain(
+    condition: Condition, works: Sequence[BlockedWork], url: str | None, document: Path | None
+) -> Explanation:
+    body = _saved_body(document) if document else None
+    try:
+        if condition.web is None:
+            raise Refusal("no-web", "this condition gives the agent no web access")
+        policy = Policy.build(condition.web, works)
+        if url is not None:
+            judge_request(policy, "GET", url, {})
+        if body is None:
+            return Explanation(
+                True, None, None, "no rule refuses the address; its content is judged on arrival"
+            )
+        approval = asyncio.run(_judge(policy, body))
+    except Refusal as refusal:
+        return Explanation(False, refusal.status if condition.web else None, refusal.rule, refusal.detail)
+    return Explanation(
+        True, None, None, f"read as {approval.kind}; {approval.detail or 'no rule refuses it'}"
+    )
+
+
+def _saved_body(path: Path) -> Body:
+    """As a server would send it, with the type and encoding that its name suggests."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    media_type, encoding = mimetypes.MimeTypes().guess_type(f"saved{''.join(path.suffixes[-2:])}")
+    with path.open("rb") as file:
+        return Body(file.read(MAX_BODY_BYTES + 1), media_type or "", encoding or "")
+
+
+async def _judge(policy: Policy, body: Body) -> Approval:
+    inspectors = Inspectors(policy)
+    try:
+        return await asyncio.wait_for(inspectors.judge(body), policy.web.timeout)
+    except TimeoutError:
+        raise Refusal("timeout", "checking the document takes too long") from None
+    finally:
+        await inspectors.close()

@@ -1,0 +1,102 @@
+"""Recognising a blocked work by what it says: its coefficients, its counts or passages of its text."""
+
+import math
+import re
+from collections import deque
+from collections.abc import Sequence
+from functools import cache
+
+from sciproctor.core.condition import BlockedWork
+from sciproctor.core.condition_passages import MATCHES_NEEDED, passage_hashes
+
+WINDOW_NUMBERS = 64
+"""Coefficients count only as far as they stand within this many decimal numbers of each other."""
+EVIDENCE_NEEDED = 24
+MAX_COUNT_SPACING = 4
+"""Counts may be one of this many columns of a table."""
+
+_WEIGHT_BY_DIGITS = {2: 1, 3: 2, 4: 4, 5: 6, 6: 8, 7: 10}
+_MAX_DIGITS, _MAX_WEIGHT = 17, 12
+_NUMERALS = bytes(code if code in b"0123456789.^" else 32 for code in range(256))
+_EXPONENTS = (re.compile(rb"e(?<=\de)(-|\+)0?(\d)"), re.compile(rb"x ?10 ?\^?[{( ]?(-)(\d)"))
+
+
+def recognise(folded: bytes, works: Sequence[BlockedWork]) -> tuple[BlockedWork, str] | None:
+    """The work whose content is in the text, and which kind of content."""
+    numbers = _numbers(folded) if any(work.coefficients or work.counts for work in works) else []
+    hashes = set(passage_hashes(folded)) if any(work.passages for work in works) else set()
+    for work in works:
+        if work.coefficients and _has_coefficients(numbers, work.coefficients):
+            return work, "coefficients"
+        if work.counts and _has_counts(numbers, work.counts):
+            return work, "counts"
+        if len(hashes.intersection(work.passages.split())) >= MATCHES_NEEDED:
+            return work, "passages"
+    return None
+
+
+def _numbers(folded: bytes) -> list[bytes]:
+    """Without signs, and with `1.40e-01` or `1.40 x 10^-1` as `1.40^1`."""
+    folded = folded.replace(b"^", b" ").replace(b"\\times", b"x").replace(b" x", b"x")
+    for pattern in _EXPONENTS:
+        folded = pattern.sub(lambda match: b"^" * (1 if match[1] == b"-" else 2) + match[2], folded)
+    return folded.translate(_NUMERALS).replace(b". ", b" ").split()
+
+
+def _has_coefficients(numbers: list[bytes], coefficients: tuple[float, ...]) -> bool:
+    """Each coefficient weighs more the more digits it is printed with, as chance is less likely to hit it.
+
+    A long table gives chance more tries, so more evidence is asked of it. The threshold is one that a
+    table of random numbers does not reach and the coefficients to two decimals do.
+    """
+    forms = _printed_forms(coefficients)
+    decimals = [number for number in numbers if b"." in number]
+    needed = min(EVIDENCE_NEEDED, 6 * len(coefficients)) + 4 * math.log10(max(1, len(decimals) / 1000))
+    window: deque[tuple[int, int, int]] = deque()
+    for place, number in enumerate(decimals):
+        if number in forms:
+            window.append((place, *forms[number]))
+            while window[0][0] <= place - WINDOW_NUMBERS:
+                window.popleft()
+            best: dict[int, int] = {}
+            for _, which, weight in window:
+                best[which] = max(weight, best.get(which, 0))
+            if sum(best.values()) >= needed:
+                return True
+    return False
+
+
+@cache
+def _printed_forms(coefficients: tuple[float, ...]) -> dict[bytes, tuple[int, int]]:
+    """Each way to print a coefficient, with which one it is and the weight of finding it."""
+    forms = {}
+    for which, value in enumerate(map(abs, coefficients)):
+        exponent = math.floor(math.log10(value)) if value else 0
+        for digits in range(2, _MAX_DIGITS + 1) if value else ():
+            decimals = digits - 1 - exponent
+            mantissa = f"{value / 10**exponent:.{digits - 1}f}"
+            texts = [mantissa + (f"^{-exponent}" if exponent < 0 else f"^^{exponent}")]
+            if decimals > 0:
+                texts.append(f"{value:.{decimals}f}")
+                if digits > 3:  # cut short, not rounded
+                    texts.append(f"{value:.{decimals + 6}f}"[:-6])
+            significant = min(digits, len(f"{value:.15e}".partition("e")[0].rstrip("0")) - 1)
+            weight = _WEIGHT_BY_DIGITS.get(max(2, significant), _MAX_WEIGHT)
+            for text in texts:
+                forms[text.encode()] = forms[text.removeprefix("0").encode()] = which, weight
+    return forms
+
+
+def _has_counts(numbers: list[bytes], counts: tuple[int, ...]) -> bool:
+    for suffix in ("", ".0", ".00"):
+        wanted = [f"{count}{suffix}".encode() for count in counts]
+        start = -1
+        try:
+            while True:
+                start = numbers.index(wanted[0], start + 1)
+                for step in range(1, MAX_COUNT_SPACING + 1):
+                    if numbers[start : start + step * len(wanted) : step] == wanted:
+                        return True
+        except ValueError:
+            continue
+    return False

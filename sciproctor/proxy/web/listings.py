@@ -1,0 +1,196 @@
+"""Reading JSON and XML, and cutting the entries for blocked works out of search results."""
+
+import base64
+import binascii
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from xml.parsers import expat
+
+from sciproctor.core.condition import BlockedWork
+from sciproctor.proxy.web.documents import Document, read_text
+from sciproctor.proxy.web.refusals import Refusal
+from sciproctor.proxy.web.works import Identity, identify
+
+_TITLE_FIELD = re.compile(r"(?:article|original|display|full|paper)?(?:title|name|headline)s?")
+_IDENTIFIER_FIELD = re.compile(
+    r"(?:article|arxiv|paper)?(?:id|guid|identifier|doi|arxiv|eprint|bibcode|fullname)s?"
+    r"|(?:html|pdf|oa|landingpage)?(?:url|link|href)"
+)
+_CITING_FIELD = re.compile(r"ref(?:list|erence|erencedwork)?s?|citations?|relatedworks|relation|bibl\w*|back")
+_ABSTRACT_FIELD = re.compile(r"abstract\w*|summary|tldr|snippet")
+_ENTRY_ELEMENTS = {"entry", "item", "record", "result", "doc", "hit"}
+_FEED_ELEMENTS = {"feed", "rss", "rdf", "oaipmh"}
+
+
+@dataclass
+class Listing:
+    document: Document
+    """What is left after the cuts."""
+    cut: list[BlockedWork] = field(default_factory=list)
+    rewritten: str | None = None
+
+
+def read_json(text: str, works: Sequence[BlockedWork]) -> Listing | None:
+    """One JSON document, or one to a line. None if `text` is neither."""
+    lines = False
+    try:
+        value = json.loads(text)
+    except ValueError:
+        try:
+            value, lines = [json.loads(line) for line in text.split("\n") if line.strip()], True
+        except ValueError:
+            return None
+    listing = Listing(Document(""))
+    value = _prune(value, works, listing.cut)
+    shown: list[str] = []
+    keys: list[str] = []
+    _flatten(value, shown, keys)
+    listing.document = Document(" ".join(shown), _json_identity(value), " ".join(keys))
+    if listing.cut:
+        listing.rewritten = "".join(json.dumps(item) + "\n" for item in (value if lines else [value]))
+    return listing
+
+
+def _field(name: str) -> str:
+    return re.sub(r"^.*:|[-_]", "", name[-60:].lower())
+
+
+def _prune(value: Any, works: Sequence[BlockedWork], cut: list[BlockedWork], citing: bool = False) -> Any:
+    """An entry is an object in a list. One in a bibliography stays, unless it comes with an abstract."""
+    if isinstance(value, dict):
+        return {
+            key: _prune(item, works, cut, bool(_CITING_FIELD.fullmatch(_field(key))))
+            for key, item in value.items()
+        }
+    if not isinstance(value, list):
+        return value
+    kept = []
+    for item in value:
+        judged = isinstance(item, dict) and (not citing or _has_abstract(item))
+        if judged and (work := identify(_json_identity(item), works)):
+            cut.append(work)
+        else:
+            kept.append(_prune(item, works, cut))
+    return kept
+
+
+def _has_abstract(entry: dict[str, Any]) -> bool:
+    return any(value and _ABSTRACT_FIELD.fullmatch(name) for name, value in _own_fields(entry))
+
+
+def _own_fields(entry: Any) -> Iterator[tuple[str, Any]]:
+    for key, value in entry.items() if isinstance(entry, dict) else ():
+        if not _CITING_FIELD.fullmatch(name := _field(key)):
+            yield name, value
+            yield from _own_fields(value)
+
+
+def _json_identity(entry: Any) -> Identity:
+    identity = Identity()
+    for name, value in _own_fields(entry):
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str):
+                _note(identity, name, text)
+        if name in ("content", "text", "markdown", "fulltext") and isinstance(value, str):
+            identity.headings += read_text(value).identity.headings
+    return identity
+
+
+def _note(identity: Identity, name: str, text: str) -> None:
+    if _TITLE_FIELD.fullmatch(name):
+        identity.titles.append(text)
+    if _IDENTIFIER_FIELD.fullmatch(name):
+        identity.identifiers.append(text)
+
+
+def _flatten(value: Any, shown: list[str], keys: list[str]) -> None:
+    """Keys are set aside, so that a table in JSON is as dense as in text, unless they are its dates."""
+    if isinstance(value, dict):
+        if value.get("encoding") == "base64" and isinstance(value.get("content"), str):
+            value = value | {"content": _from_base64(value["content"])}
+        for key, item in value.items():
+            (shown if key[:4].isdigit() else keys).append(key)
+            _flatten(item, shown, keys)
+    elif isinstance(value, list):
+        for item in value:
+            _flatten(item, shown, keys)
+    elif value is not None:
+        shown.append(str(value))
+
+
+def _from_base64(content: str) -> str:
+    """Code hosts wrap files so."""
+    try:
+        return base64.b64decode(content).decode()
+    except (binascii.Error, ValueError):
+        raise Refusal("unreadable", "the JSON wraps a file that is not text") from None
+
+
+def read_xml(text: str, works: Sequence[BlockedWork]) -> Listing:
+    """Entries are cut by their place in the text, so that all else stays as the origin wrote it."""
+    source = text.lstrip().encode(errors="replace")
+    reader = _XmlReader(source, works)
+    try:
+        reader.parser.Parse(source, True)
+    except expat.ExpatError as error:
+        raise Refusal("unreadable", "the XML is malformed", str(error)) from None
+    identity = (
+        Identity() if reader.is_feed else reader.entries[0].identity
+    )  # a feed's title repeats the query
+    listing = Listing(Document(" ".join(reader.texts), identity), [work for *_, work in reader.cuts])
+    if reader.cuts:
+        edges = [0, *(edge for start, end, _ in reader.cuts for edge in (start, end)), len(source)]
+        listing.rewritten = b"".join(
+            source[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)
+        ).decode()
+    return listing
+
+
+@dataclass
+class _Entry:
+    start: int
+    first_text: int
+    depth: int
+    identity: Identity = field(default_factory=Identity)
+
+
+class _XmlReader:
+    def __init__(self, source: bytes, works: Sequence[BlockedWork]) -> None:
+        self._source, self._works = source, works
+        self._open: list[tuple[str, int, bool]] = []
+        """Each open element's name, its first text and whether it lies in a bibliography."""
+        self.entries = [_Entry(0, 0, -1)]
+        self.texts: list[str] = []
+        self.cuts: list[tuple[int, int, BlockedWork]] = []
+        self.is_feed = False
+        self.parser = expat.ParserCreate("utf-8")
+        self.parser.buffer_text = True
+        self.parser.StartElementHandler = self._start
+        self.parser.EndElementHandler = self._end
+        self.parser.CharacterDataHandler = self.parser.CommentHandler = self.texts.append
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        name = _field(tag)
+        self.is_feed |= not self._open and name in _FEED_ELEMENTS
+        citing = bool(_CITING_FIELD.fullmatch(name)) or bool(self._open and self._open[-1][2])
+        if name in _ENTRY_ELEMENTS and self._open and not citing and len(self.entries) == 1:
+            self.entries.append(_Entry(self.parser.CurrentByteIndex, len(self.texts), len(self._open)))
+        if name == "link" and not citing:
+            self.entries[-1].identity.identifiers.append(attributes.get("href", ""))
+        self.texts += attributes.values()
+        self._open.append((name, len(self.texts), citing))
+
+    def _end(self, _: str) -> None:
+        name, first_text, citing = self._open.pop()
+        entry = self.entries[-1]
+        if not citing and len(self.texts) - first_text < 50:
+            _note(entry.identity, name, " ".join(self.texts[first_text:]))
+        if entry.depth == len(self._open):
+            self.entries.pop()
+            if work := identify(entry.identity, self._works):
+                end = self._source.index(b">", self.parser.CurrentByteIndex) + 1
+                self.cuts.append((entry.start, end, work))
+                del self.texts[entry.first_text :]

@@ -1,0 +1,151 @@
+"""Fetching from the web: one request, to an address that has been judged, for a body of bounded size."""
+
+import asyncio
+import socket
+import ssl
+import urllib.request
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import aiohttp
+import certifi
+from yarl import URL
+
+from sciproctor.proxy.web.bodies import Body
+from sciproctor.proxy.web.decoding import MAX_BODY_BYTES, too_large
+from sciproctor.proxy.web.policy import Policy
+from sciproctor.proxy.web.refusals import Refusal
+from sciproctor.proxy.web.urls import PASSED_HEADERS, Target, is_address, judge_address, mapped_address
+
+CONNECT_TIMEOUT_S = 15
+SILENCE_TIMEOUT_S = 60
+MAX_ADDRESSES_TRIED = 3
+MAX_HEADER_BYTES = 1 << 16
+REDIRECTS = (301, 302, 303, 307, 308)
+RETURNED_HEADERS = ("content-type", "retry-after")
+
+
+async def resolve(host: str) -> Sequence[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(address[0]) for *_, address in found))
+
+
+@dataclass(frozen=True)
+class Network:
+    """All that the filter uses of the machine's network."""
+
+    resolve: Callable[[str], Awaitable[Sequence[str]]] = resolve
+    open_socket: aiohttp.SocketFactoryType | None = None
+    proxies: Callable[[], dict[str, str]] = urllib.request.getproxies_environment
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: Mapping[str, str]
+    body: Body
+    location: str | None = None
+
+
+class Origins:
+    def __init__(self, policy: Policy, network: Network, tls: ssl.SSLContext) -> None:
+        self._policy, self._network = policy, network
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=tls, socket_factory=network.open_socket),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, sock_read=SILENCE_TIMEOUT_S),
+            max_field_size=MAX_HEADER_BYTES,
+        )
+
+    async def get(self, target: Target, headers: Mapping[str, str]) -> Answer:
+        sent = {name: headers[name] for name in PASSED_HEADERS if name in headers}
+        sent |= {"Host": target.authority, "Accept-Encoding": "gzip, deflate"}
+        try:
+            routes, proxy = await self._routes(target)
+            for route in routes[:-1]:
+                try:
+                    return await self._get(route, target.host, sent, proxy)
+                except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+                    continue
+            return await self._get(routes[-1], target.host, sent, proxy)
+        except TimeoutError:
+            raise Refusal("timeout", "the site does not answer") from None
+        except aiohttp.ClientSSLError as error:
+            raise Refusal("origin-failed", "the site's certificate or TLS is not valid", str(error)) from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            # Only the kind of error: its text can hold the address and password of the host's proxy.
+            raise Refusal(
+                "origin-failed", "no whole answer came from the site", type(error).__name__
+            ) from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _routes(self, target: Target) -> tuple[list[Target], str | None]:
+        """Where to connect, and through which proxy. The name is resolved here and never again."""
+        if mapped := mapped_address(self._policy, target):
+            return [replace(target, host=mapped[0], port=mapped[1])], None
+        proxy = self._proxy(target)
+        try:
+            addresses = [target.host] if is_address(target.host) else await self._network.resolve(target.host)
+        except OSError:
+            addresses = []
+        for address in addresses:
+            judge_address(address)
+        if proxy:  # behind one, this machine often cannot resolve outside names at all
+            return [target], proxy
+        if not addresses:
+            raise Refusal("origin-failed", "the site's name is not known")
+        return [replace(target, host=address) for address in addresses[:MAX_ADDRESSES_TRIED]], None
+
+    def _proxy(self, target: Target) -> str | None:
+        proxies = self._network.proxies()
+        proxy = proxies.get(target.scheme)
+        if not proxy or urllib.request.proxy_bypass_environment(target.authority, proxies):  # type: ignore[attr-defined]
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    async def _get(self, route: Target, name: str, headers: dict[str, str], proxy: str | None) -> Answer:
+        async with self._session.get(
+            URL(route.url, encoded=True),
+            headers=headers,
+            allow_redirects=False,
+            server_hostname=name if route.scheme == "https" else None,
+            proxy=proxy,
+        ) as response:
+            if response.status in REDIRECTS and "location" in response.headers:
+                return Answer(response.status, {}, Body(b""), response.headers["location"])
+            if not 200 <= response.status < 600 or response.status == 206:
+                raise Refusal("unreadable", "the site sent only a part of the document")
+            returned = {
+                name: value
+                for name in RETURNED_HEADERS
+                if (value := response.headers.get(name, "").strip())
+                and value.isascii()
+                and value.isprintable()
+            }
+            encoding = ",".join(response.headers.getall("content-encoding", ()))
+            body = Body(await _read(response), returned.get("content-type", ""), encoding)
+            return Answer(response.status, returned, body)
+
+
+def origin_tls(policy: Policy) -> ssl.SSLContext:
+    """Trusts this machine's authorities, Mozilla's (Python on macOS finds none) and the operator's."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
+    for certificate in policy.web.trusted_certificates:
+        context.load_verify_locations(cadata=certificate)
+    return context
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    if (response.content_length or 0) > MAX_BODY_BYTES:
+        raise too_large()
+    pieces, size = [], 0
+    async for piece in response.content.iter_any():
+        pieces.append(piece)
+        size += len(piece)
+        if size > MAX_BODY_BYTES:
+            raise too_large()
+    return b"".join(pieces)
