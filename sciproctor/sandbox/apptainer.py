@@ -1,10 +1,122 @@
+"""Apptainer, for clusters. It needs no image: the sandbox sees the same system as under bubblewrap."""
+
+import os
+import shutil
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
 from sciproctor.core.errors import SandboxUnavailable
-from sciproctor.sandbox.supervised import SupervisedSandbox
+from sciproctor.sandbox.base import Mount
+from sciproctor.sandbox.environment import HOSTNAME, SYSTEM_PATH, UID, etc_files
+from sciproctor.sandbox.hosted import HostedSandbox, complaint, thread_limit
+from sciproctor.sandbox.mounts import enclosing, make_mount_points
+from sciproctor.sandbox.runtime import RUNTIME_TARGET, base_python, runtime_folder
+from sciproctor.sandbox.system import system_view
+
+_CONFINEMENT = ("--containall", "--no-init", "--no-eval", "--no-home", "--no-umask", "--cwd", "/")
+_NOT_MOUNTED = "bind-paths,cwd,home,hostfs,sys,tmp"  # whatever the site's configuration says
 
 
-class ApptainerSandbox(SupervisedSandbox):
+class ApptainerSandbox(HostedSandbox):
     name = "apptainer"
 
     @classmethod
     def probe(cls) -> None:
-        raise SandboxUnavailable("apptainer is not written yet")
+        _try_out(_program())
+
+    def _python_command(self) -> list[str]:
+        program, runtime = _program(), runtime_folder()
+        mounts = [
+            Mount(path, name) for name, path in {**etc_files(self.spec), RUNTIME_TARGET: runtime}.items()
+        ]
+        mounts += make_mount_points(self.spec.mounts)
+        command = _command(program, self._make_scratch(), mounts, self.spec.network)
+        return [*command, f"{RUNTIME_TARGET}/bin/python"]
+
+    def _launcher_environment(self) -> dict[str, str]:
+        return _variables(_program(), self._scratch)
+
+    def _supervisor_settings(self) -> dict[str, object]:
+        return super()._supervisor_settings() | {"uid": UID, "max_threads": thread_limit()}
+
+
+def _program() -> str:
+    if sys.platform != "linux":
+        raise SandboxUnavailable("Apptainer runs only on Linux. Use Docker here.")
+    if program := shutil.which("apptainer"):
+        return os.path.realpath(program)
+    raise SandboxUnavailable(
+        "Apptainer is not installed. On a cluster try `module load apptainer`; conda-forge has it too."
+    )
+
+
+@cache
+def _try_out(program: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="sciproctor-") as scratch:
+        command = _command(program, Path(scratch), [], network=False)
+        reason = complaint([*command, str(base_python()), "-ISc", ""], _variables(program, Path(scratch)))
+    if reason:
+        raise SandboxUnavailable(
+            f"Apptainer cannot start ({reason}). It must be version 1.2 or later, and be allowed to run "
+            "a folder as an image, with bind mounts and a network namespace."
+        )
+
+
+def _variables(program: str, scratch: Path) -> dict[str, str]:
+    """None of the user's, since APPTAINER_BIND and its like would open the sandbox up."""
+    return {
+        "PATH": f"{os.path.dirname(program)}:{SYSTEM_PATH}",
+        "APPTAINER_CONFIGDIR": str(scratch / "config"),
+    }
+
+
+def _command(program: str, scratch: Path, given: list[Mount], network: bool) -> list[str]:
+    """Lay out an image of nothing but mount points in `scratch`, and return the command that enters it."""
+    view, root = system_view(given), scratch / "root"
+    for name in ("root/dev/shm", "root/proc", "root/sys", "root/etc", "root/var/tmp", "empty", "tmp", "shm"):
+        (scratch / name).mkdir(parents=True)
+    mounts = [
+        Mount(scratch / "tmp", "/tmp", writable=True),
+        Mount(scratch / "shm", "/dev/shm", writable=True),
+    ]
+    mounts += [Mount(path, str(path)) for path in view.shown]
+    mounts += [Mount(scratch / "empty", str(path)) for path in view.covered]
+    mounts += given
+    argv = [
+        program,
+        "--silent",
+        "--nocolor",
+        "exec",
+        *_CONFINEMENT,
+        "--no-mount",
+        _NOT_MOUNTED,
+        "--hostname",
+        HOSTNAME,
+    ]
+    argv += [] if network else ["--net", "--network", "none"]
+    argv += ["--userns"] if os.getuid() == 0 else []  # or it would run with all of root's powers
+    for index, mount in enumerate(mounts):
+        _make_mount_point(mount, [Mount(root, "/"), *mounts[:index]], scratch)
+        fields = [_quoted(f"source={mount.source}"), _quoted(f"destination={mount.target}")]
+        argv += ["--mount", ",".join(["type=bind", *fields, *([] if mount.writable else ["ro"])])]
+    for link, destination in view.links.items():
+        (root / link.lstrip("/")).symlink_to(destination)
+    return [*argv, str(root)]
+
+
+def _make_mount_point(mount: Mount, earlier: list[Mount], scratch: Path) -> None:
+    found = enclosing(earlier, mount.target)
+    if found and found[0].source.parent == scratch:  # any other is there already
+        place = found[0].source / found[1]
+        place.parent.mkdir(parents=True, exist_ok=True)
+        if mount.source.is_dir():
+            place.mkdir(exist_ok=True)
+        else:
+            place.touch()
+
+
+def _quoted(field: str) -> str:
+    """Apptainer reads a mount's fields as CSV."""
+    return '"' + field.replace('"', '""') + '"'

@@ -12,6 +12,7 @@ from sciproctor.sandbox.environment import HOSTNAME, UID, etc_files
 from sciproctor.sandbox.hosted import HostedSandbox, complaint, thread_limit
 from sciproctor.sandbox.mounts import make_mount_points
 from sciproctor.sandbox.runtime import RUNTIME_TARGET, base_python, runtime_folder
+from sciproctor.sandbox.supervised import scratch_bytes
 from sciproctor.sandbox.system import SystemView, system_view
 
 
@@ -71,8 +72,10 @@ def _command(program: str, view: SystemView, memory_bytes: int | None = None) ->
     if _has(program, "--disable-userns"):
         argv.append("--disable-userns")
     argv += ["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
-    size = ["--size", str(memory_bytes)] if memory_bytes and _has(program, "--size") else []
-    argv += [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
+    for target, size in scratch_bytes(memory_bytes).items():
+        argv += ["--size", str(size)] if size and _has(program, "--size") else []
+        argv += ["--tmpfs", target]
+    argv += ["--remount-ro", "/dev"]
     for path in view.shown:
         argv += ["--ro-bind", str(path), str(path)]
     for link, destination in view.links.items():

@@ -91,6 +91,7 @@ def etc_files(spec: SandboxSpec, uid: int = UID, gid: int = UID) -> dict[str, Pa
                 contents[name] = Path("/etc", name).read_text("latin-1")
     else:
         contents["hosts"] = f"127.0.0.1 localhost {HOSTNAME}\n"
+        contents["resolv.conf"] = ""
 
     def write(folder: Path) -> None:
         for name, content in contents.items():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import socket
 import subprocess
 import tempfile
@@ -9,23 +10,31 @@ import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 import psutil
 
 from sciproctor.sandbox.base import SandboxSpec
 from sciproctor.sandbox.runtime import last_lines, runtime_versions
-from sciproctor.sandbox.supervised import MAX_THREADS, PYTHON_ARGUMENTS, SupervisedSandbox, owner_label
+from sciproctor.sandbox.supervised import (
+    MAX_ERROR_BYTES,
+    MAX_THREADS,
+    PYTHON_ARGUMENTS,
+    SupervisedSandbox,
+    owner_label,
+)
 
 EXIT_WAIT_S = 5
 PROBE_WAIT_S = 30
-MAX_ERROR_BYTES = 1 << 16
 
 
 class HostedSandbox(SupervisedSandbox):
     def __init__(self, spec: SandboxSpec) -> None:
         super().__init__(spec)
         self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        # Named now, so that it has one path before a start and across restarts.
+        self._scratch = _scratch_home() / f"sciproctor-{owner_label(spec.owner)}-{secrets.token_hex(4)}"
 
     @abstractmethod
     def _python_command(self) -> list[str]:
@@ -43,6 +52,13 @@ class HostedSandbox(SupervisedSandbox):
             with suppress(psutil.Error):
                 if process.cmdline()[-2:] == ending:
                     _kill_tree(process)
+        for folder in _scratch_home().glob(f"sciproctor-{owner_label(owner)}-*"):
+            _discard(folder)
+
+    def _make_scratch(self) -> Path:
+        """A private folder that lasts until the stop."""
+        self._scratch.mkdir(mode=0o700)
+        return self._scratch
 
     def _launcher_environment(self) -> dict[str, str]:
         return {}
@@ -72,6 +88,11 @@ class HostedSandbox(SupervisedSandbox):
         return ours
 
     def _clean_up(self) -> str:
+        errors = self._end_child()
+        _discard(self._scratch)
+        return errors
+
+    def _end_child(self) -> str:
         if self._child is None:
             return ""
         (child, errors), self._child = self._child, None
@@ -102,6 +123,17 @@ def complaint(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str 
     if done.returncode:
         return last_lines(done.stderr.decode(errors="replace"), 1) or f"exit status {done.returncode}"
     return None
+
+
+def _scratch_home() -> Path:
+    return Path(tempfile.gettempdir()).resolve()
+
+
+def _discard(folder: Path) -> None:
+    """Remove a folder however deep its tree and whatever its permissions, which `rmtree` cannot."""
+    if folder.is_dir() and not folder.is_symlink() and complaint(["/bin/rm", "-rf", str(folder)]):
+        complaint(["/bin/chmod", "-R", "u+rwx", str(folder)])
+        complaint(["/bin/rm", "-rf", str(folder)])
 
 
 def _kill_tree(root: psutil.Process) -> None:

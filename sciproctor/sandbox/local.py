@@ -1,8 +1,5 @@
 """No isolation: programs run on the host as the user, with the sandbox's Python and a cleared environment."""
 
-import secrets
-import shutil
-import tempfile
 from pathlib import Path
 
 from sciproctor.sandbox.base import Mount, SandboxSpec
@@ -18,8 +15,6 @@ class LocalSandbox(HostedSandbox):
 
     def __init__(self, spec: SandboxSpec) -> None:
         super().__init__(spec)
-        # Named now, so that `path` gives one answer before a start and across restarts.
-        self._scratch = Path(tempfile.gettempdir()).resolve() / f"sciproctor-{secrets.token_hex(6)}"
         self._mounts = [Mount(self._scratch, "/tmp", writable=True), *spec.mounts]
         self._runtime = ""
 
@@ -36,7 +31,7 @@ class LocalSandbox(HostedSandbox):
 
     def _python_command(self) -> list[str]:
         self._runtime = str(runtime_folder())
-        self._scratch.mkdir(mode=0o700)
+        self._make_scratch()
         mounts = checked(self._mounts)
         for index, mount in enumerate(mounts):
             if (found := enclosing(mounts[:index], mount.target)) and found[1].name:
@@ -49,11 +44,6 @@ class LocalSandbox(HostedSandbox):
     def _environment(self) -> dict[str, str]:
         variables = environment(self.spec, self._runtime, str(host_certificates()))
         return variables | {"HOME": self.path(self.spec.home), "TMPDIR": str(self._scratch)}
-
-    def _clean_up(self) -> str:
-        errors = super()._clean_up()
-        shutil.rmtree(self._scratch, ignore_errors=True)
-        return errors
 
 
 def _link(place: Path, source: Path) -> None:

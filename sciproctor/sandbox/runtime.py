@@ -30,11 +30,11 @@ def recipe_digest(*settings: str) -> str:
     return hashlib.sha256(json.dumps([*files, *settings]).encode()).hexdigest()[:12]
 
 
-def wheel_folder() -> Path | None:
+def wheel_folder(variable: str) -> Path | None:
     """The wheels to build from instead of a package index."""
-    folder = os.environ.get("SCIPROCTOR_WHEELS")
+    folder = os.environ.get(variable)
     if folder and not Path(folder).is_dir():
-        raise InputError(f"SCIPROCTOR_WHEELS names {folder}, which is not a folder")
+        raise InputError(f"{variable} names {folder}, which is not a folder")
     return Path(folder).absolute() if folder else None
 
 
@@ -57,7 +57,7 @@ def runtime_versions() -> dict[str, str]:
 
 
 def _build(folder: Path) -> None:
-    wheels = [found] if (found := wheel_folder()) else []
+    wheels = [found] if (found := wheel_folder("SCIPROCTOR_WHEELS")) else []
     announce_build("the sandbox's Python environment")
     _run([base_python(), "-I", "-m", "venv", folder], "Python's venv module must be installed")
     _run([folder / "bin/python", "-I", RECIPE / "install.py", *wheels], BUILD_ADVICE)

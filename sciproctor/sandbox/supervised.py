@@ -20,6 +20,7 @@ from sciproctor.sandbox.runtime import RUNTIME_TARGET, last_lines
 
 MAX_PROCESSES = 1024
 MAX_THREADS = 4096
+MAX_ERROR_BYTES = 1 << 16
 
 PYTHON_ARGUMENTS = ("-I", "-S", "-Xutf8", "-c", "exec(input())")
 """These make an interpreter into a supervisor, whose source is the first line that it is sent."""
@@ -38,12 +39,19 @@ module.main(**settings)
 
 def owner_label(owner: str) -> str:
     """Stands for `owner`, which may be a path on the host, wherever the sandbox can see it."""
-    return "sandbox-" + hashlib.sha256(os.fsencode(owner)).hexdigest()[:24]
+    return "sandbox-" + hashlib.sha256(os.fsencode(owner)).hexdigest()[:12]
+
+
+def scratch_bytes(memory_bytes: int | None) -> dict[str, int | None]:
+    """The sizes of the folders that live in memory. Filling both still leaves room to run."""
+    return {"/tmp": memory_bytes and memory_bytes // 2, "/dev/shm": memory_bytes and memory_bytes // 4}
 
 
 class SupervisedSandbox(Sandbox):
-    patience_s: ClassVar[float] = 60
-    """After this long without a word from the other side, the host gives up and the sandbox freezes."""
+    host_patience_s: ClassVar[float] = 60
+    """After this long without a word from the sandbox, it counts as broken."""
+    sandbox_patience_s: ClassVar[float] = 10
+    """After this long without a word from the host, the sandbox freezes until the next."""
 
     def __init__(self, spec: SandboxSpec) -> None:
         super().__init__(spec)
@@ -64,7 +72,7 @@ class SupervisedSandbox(Sandbox):
             "ports": list(self.spec.services),
             "memory_bytes": self.spec.memory_bytes,
             "max_processes": MAX_PROCESSES,
-            "patience_s": self.patience_s,
+            "patience_s": self.sandbox_patience_s,
         }
 
     def _frames(self, reader: asyncio.StreamReader) -> Callable[[int], Awaitable[bytes]]:
@@ -99,7 +107,7 @@ class SupervisedSandbox(Sandbox):
         reader, writer = await asyncio.open_connection(sock=streams, limit=1 << 20)
         names = {"sources": _sources(), "settings": self._supervisor_settings()}
         writer.write(f"exec({_LOADER!a}, {names!a})\n".encode())
-        self._link = Link(self._frames(reader), writer, self.spec.services, self.patience_s)
+        self._link = Link(self._frames(reader), writer, self.spec.services, self.host_patience_s)
         await self._link.ready()
 
     async def spawn(

@@ -21,7 +21,7 @@ from itertools import count
 
 from .channel import Channel, Watch
 from .frames import HEADER, MAX_CONNECTIONS, MAX_DATA_BYTES, NUMBER, Kind, frame
-from .privileges import guard_self, leave_root
+from .privileges import become, guard_self
 from .processes import LINUX, Processes, channel_of, tag_children
 
 TICK_S = 0.25
@@ -230,9 +230,9 @@ def main(
     max_threads: int | None = None,
     scratch: str | None = None,
 ) -> None:
-    """`uid` is who to become if started as root; `scratch` is a folder to remove at the end."""
+    """`uid` is who to become; `scratch` is a folder to remove at the end."""
     if uid is not None:
-        leave_root(uid)
+        become(uid)
     if LINUX:
         guard_self()
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):

@@ -1,0 +1,57 @@
+"""Finding out whether a backend really works here, by running something in it."""
+
+import asyncio
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from sciproctor.core.errors import ProctorError, SandboxError
+from sciproctor.core.files import cache_dir
+from sciproctor.core.trees import read_file
+from sciproctor.sandbox.base import Mount, Sandbox, SandboxSpec
+from sciproctor.sandbox.choose import choose_backend
+from sciproctor.sandbox.commands import run_command
+from sciproctor.sandbox.runtime import last_lines
+
+TRIAL_WAIT_S = 120
+_TRIAL = "import numpy; open('sum', 'w').write(str(numpy.arange(4).sum()))"
+
+
+@dataclass(frozen=True)
+class Checkup:
+    name: str
+    available: bool
+    problem: str | None = None
+    """What is wrong, and how to put it right."""
+    isolated: bool | None = None
+    python: str | None = None
+    start_s: float | None = None
+
+
+def check_backend(name: str) -> Checkup:
+    try:
+        backend = choose_backend(name)
+        versions = backend.prepare()
+        # Not in /tmp, since an engine in a virtual machine may share only the home folder.
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="trial-", dir=cache_dir()) as folder:
+            start_s = asyncio.run(_try_out(backend, Path(folder)))
+    except (ProctorError, OSError) as error:
+        return Checkup(name, available=False, problem=str(error))
+    return Checkup(name, True, None, backend.isolated, versions.get("python"), round(start_s, 2))
+
+
+async def _try_out(backend: type[Sandbox], folder: Path) -> float:
+    spec = SandboxSpec(str(folder), [Mount(folder, "/workspace", writable=True)], workdir="/workspace")
+    began = time.monotonic()
+    async with backend(spec) as sandbox:
+        start_s = time.monotonic() - began
+        await sandbox.freeze()
+        await sandbox.thaw()
+        done = await run_command(sandbox, ["python", "-c", _TRIAL], timeout_s=TRIAL_WAIT_S)
+    if done.status != 0:
+        raise SandboxError(f"Python fails inside it: {last_lines(done.output) or 'it gave no answer'}")
+    if read_file(folder, "sum", 100) != b"6":
+        raise SandboxError(f"what it writes does not reach this machine's {folder.parent}")
+    return start_s
