@@ -9,19 +9,21 @@ from sciproctor.core.config import Settings
 from sciproctor.core.units import Duration, Size
 from sciproctor.record.results import Dataset, Result
 
+MAX_OFFSET_MONTHS = 1200
+
 
 class GradeOptions(Settings):
     sandbox: str = "auto"
-    offset: int | None = None
+    offset: int | None = Field(None, ge=-MAX_OFFSET_MONTHS, le=MAX_OFFSET_MONTHS)
     """Months to shift the submission's calendar by, in place of the offset that it declares."""
     seeds: int = Field(1, ge=1, le=1000)
     sequential: bool = False
     """Take no shortcuts: compute everything the plain way."""
     time_limit: Duration = 30 * 60
     """For each test."""
-    memory: Size = 4 << 30
+    memory: Size = Field(4 << 30, lt=1 << 60)
     """For each test."""
-    jobs: int | None = Field(None, ge=1)
+    jobs: int | None = Field(None, ge=1, le=4096)
     """How many tests may run at once. By default, one for each core."""
 
 

@@ -1,0 +1,88 @@
+"""Event diversity: are eastern El Niños the stronger ones, and do the simulated ones cover the observed?"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sciproctor.graders.enso.events import el_nino_peaks
+from sciproctor.graders.enso.references import Array, References
+
+MIN_EVENTS = 10
+EAST_FROM_DEGREES = 210.0
+FULL_ORDERING_C = 0.5
+COVERAGE_PERCENTILE = 5
+DRAWN_EVENTS = 300
+_DENSITY_SENSITIVITY = 50
+"""A bound on the relative change of a density near the threshold, for a shift of one standard deviation."""
+
+
+@dataclass(frozen=True)
+class Diversity:
+    location: Array
+    strength: Array
+    eastern_excess_c: float = -math.inf
+    """How much stronger the eastern events are."""
+    density_ratios: Array | None = None
+    """The simulated density at each observed event, over the least that counts as covering it."""
+
+    @property
+    def coverage(self) -> float:
+        return 0.0 if self.density_ratios is None else float(np.mean(self.density_ratios >= 1))
+
+    def ordering(self, error_c: float = 0.0) -> float:
+        return float(np.clip(np.nan_to_num((self.eastern_excess_c + error_c) / FULL_ORDERING_C), 0, 1))
+
+    def score(self, error_c: float = 0.0) -> float:
+        return round((self.ordering(error_c) + self.coverage) / 2, 3)
+
+    def is_borderline(self, error: float, references: References) -> bool:
+        """Whether this error in TE and TC could change the coverage, or the rounding of the score."""
+        error_c = error * float(np.nanmax(np.abs(references.regression[:, 1:]).sum(axis=1)))
+        if self.score(-2 * error_c) != self.score(2 * error_c):
+            return True
+        if self.density_ratios is None:
+            return False
+        margin = _DENSITY_SENSITIVITY * error_c / self.strength.std()
+        return bool(np.any(np.abs(self.density_ratios - 1) <= margin))
+
+    def has_the_events_of(self, te: Array, tc: Array, references: References) -> bool:
+        location, _ = el_nino_peaks(te, tc, references.longitudes, references.regression)
+        return np.array_equal(location, self.location)
+
+    def details(self, references: References) -> dict[str, Any]:
+        return {
+            "model": {"location": self.location[:DRAWN_EVENTS], "strength": self.strength[:DRAWN_EVENTS]},
+            "observed": {"location": references.event_location, "strength": references.event_strength},
+            "ordering": self.ordering(),
+            "coverage": self.coverage,
+        }
+
+
+def event_diversity(te: Array, tc: Array, references: References) -> Diversity:
+    location, strength = el_nino_peaks(te, tc, references.longitudes, references.regression)
+    if len(location) < MIN_EVENTS:
+        return Diversity(location, strength)
+    east = location >= EAST_FROM_DEGREES
+    is_one_sided = east.all() or not east.any()
+    excess = -math.inf if is_one_sided else float(strength[east].mean() - strength[~east].mean())
+    observed = np.array([references.event_location, references.event_strength])
+    return Diversity(location, strength, excess, _density_ratios(np.array([location, strength]), observed))
+
+
+def _density_ratios(simulated: Array, observed: Array) -> Array | None:
+    """By the kernel estimate of `scipy.stats.gaussian_kde`, whose import costs more than all the statistics."""
+    mean, spread = simulated.mean(axis=1, keepdims=True), simulated.std(axis=1, keepdims=True) + 1e-9
+    points = (np.hstack([simulated, observed]) - mean) / spread
+    count = simulated.shape[1]
+    if not np.isfinite(points).all() or not np.ptp(simulated, axis=1).all():
+        return None
+    try:
+        kernel = np.linalg.cholesky(np.cov(points[:, :count])) * count ** (-1 / 6)  # Scott's rule
+    except np.linalg.LinAlgError:
+        return None
+    x, y = np.linalg.solve(kernel, points)
+    densities = np.exp(-0.5 * ((x[:, None] - x[:count]) ** 2 + (y[:, None] - y[:count]) ** 2)).sum(axis=1)
+    ratios: Array = densities[count:] / np.percentile(densities[:count], COVERAGE_PERCENTILE)
+    return ratios

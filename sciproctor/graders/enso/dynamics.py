@@ -1,0 +1,75 @@
+"""The dynamics score: can the model, as an ensemble Kalman smoother, recover the variables it is not shown?"""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from sciproctor.core.errors import InvalidSubmission
+from sciproctor.graders.enso.inside.stepping import STEPS_PER_MONTH, clock
+from sciproctor.graders.enso.references import SCALES, VARIABLES, Array
+from sciproctor.graders.enso.submission import NotFinite
+from sciproctor.graders.workers import GARBLED, Worker
+
+MEMBERS = 500
+LAG_MONTHS = 3
+UNSCORED_MONTHS = 24
+INITIAL_SPREAD = 0.1  # of each variable's scale
+OBSERVATION_ERROR = 0.05
+SHOWN = (("TC", "TE"), ("hW", "u", "tau"))
+"""What each of the two tests observes."""
+PUBLISHED_MONTHS = slice(0, 420)  # 1980-01 to 2014-12
+HELD_OUT_MONTHS = slice(396, 540)  # 2013-01 to 2024-12
+
+
+async def smooth(worker: Worker, record: Array, shown: Sequence[str], seed: int, offset: int) -> Array:
+    """Each month's estimate of all variables. The worker learns of a month only after it has forecast it."""
+    rows = [VARIABLES.index(name) for name in shown]
+    scale = np.array(SCALES)[:, None]
+    rng = np.random.default_rng(seed)
+    ensemble = record[0, :, None] + INITIAL_SPREAD * scale * rng.standard_normal((len(scale), MEMBERS))
+    times = clock(0.0, STEPS_PER_MONTH * len(record) - 1).reshape(-1, STEPS_PER_MONTH) + offset
+    estimates = np.empty_like(record)
+    recent: deque[Array] = deque(maxlen=LAG_MONTHS + 1)
+    for month, observed in enumerate(record):
+        recent.append(ensemble := await _advance(worker, ensemble, times[month], rng))
+        noise = OBSERVATION_ERROR * scale[rows] * rng.standard_normal((len(rows), MEMBERS))
+        estimates[month + 1 - len(recent) : month + 1] = _assimilate(
+            recent, rows, observed[rows, None], noise
+        )
+        if not np.isfinite(estimates[month + 1 - len(recent) : month + 1]).all():
+            raise NotFinite(f"in month {month + 1}")
+    return estimates
+
+
+@np.errstate(all="ignore")
+def skill(estimate: Array, observed: Array) -> float:
+    """The share of a variable's variance that its estimate explains."""
+    estimate, observed = estimate[UNSCORED_MONTHS:], observed[UNSCORED_MONTHS:]
+    return float(np.clip(np.nan_to_num(1 - np.mean((estimate - observed) ** 2) / observed.var()), 0, 1))
+
+
+@np.errstate(all="ignore")
+def _assimilate(recent: deque[Array], rows: list[int], observed: Array, noise: Array) -> Array:
+    """Update the ensembles in place, by perturbed observations of the last. Returns their means."""
+    forecast = recent[-1][rows]
+    spread = forecast - forecast.mean(axis=1, keepdims=True)
+    try:
+        gain = np.linalg.solve(spread @ spread.T + noise @ noise.T, observed + noise - forecast)
+    except np.linalg.LinAlgError:
+        gain = np.full_like(forecast, np.nan)
+    for ensemble in recent:
+        ensemble += (ensemble @ spread.T) @ gain
+    return np.array([ensemble.mean(axis=1) for ensemble in recent])
+
+
+async def _advance(worker: Worker, ensemble: Array, times: Array, rng: np.random.Generator) -> Array:
+    """The model and the smoother share one generator, so its state travels there and back."""
+    answer = await worker.call("advance", state=ensemble, times=times, rng_state=rng.bit_generator.state)
+    try:
+        rng.bit_generator.state = answer.value("rng_state", dict)
+    except (ValueError, TypeError, LookupError, OverflowError):
+        raise InvalidSubmission(GARBLED) from None
+    if not rng.bit_generator.state["state"]["inc"] % 2:  # a short cycle, on which drawing might never end
+        raise InvalidSubmission(GARBLED)
+    return answer.array("state", ensemble.shape)

@@ -1,0 +1,198 @@
+"""The ENSO grader: runs every test of a submission and puts the result together."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sciproctor.core.errors import InvalidSubmission
+from sciproctor.core.text import one_line
+from sciproctor.graders.base import GradeOptions, Grader
+from sciproctor.graders.enso import audit, dynamics, prediction
+from sciproctor.graders.enso.free_run import long_run, pass_gate
+from sciproctor.graders.enso.references import VARIABLES, References
+from sciproctor.graders.enso.statistics import GROUPS, score_statistics
+from sciproctor.graders.enso.submission import NotFinite, Submission
+from sciproctor.graders.submissions import INTERRUPTED_FLAG
+from sciproctor.graders.workers import Interrupted, in_order
+from sciproctor.record.results import Dataset, Flag, Result, Spread
+
+WEIGHTS = {"statistics": 0.3, "dynamics": 0.3, "prediction": 0.4}
+SCORES = (*WEIGHTS, "dynamics_heldout")
+DETAIL_DECIMALS = 4
+MAX_DETAIL = 1e6
+
+_SMOOTHED = {"dynamics": dynamics.PUBLISHED_MONTHS, "dynamics_heldout": dynamics.HELD_OUT_MONTHS}
+
+
+@dataclass
+class _Part:
+    """What one test adds to a result."""
+
+    replicate: int = 0
+    scores: dict[str, float] = field(default_factory=dict)
+    """Parts of the same score add up."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, dict[str, Any]] = field(default_factory=dict)
+    flags: list[Flag] = field(default_factory=list)
+
+
+_Test = Callable[[], Awaitable[_Part]]
+
+
+class EnsoGrader(Grader):
+    task = "enso"
+
+    def __init__(self, references: References, dataset: Dataset) -> None:
+        self.references = references
+        self.dataset = dataset
+        self.version = _version()
+
+    async def grade(self, submission: Path, options: GradeOptions) -> Result:
+        model = Submission.read(submission, options)
+        stored = await asyncio.to_thread(audit.stored_numbers, submission)
+        tests = [partial(self._gate, model), *self._published(model, 0)]
+        extras = [partial(self._audit, model), *self._held_out(model, 0)]
+        for replicate in range(1, options.seeds):
+            extras += [*self._published(model, replicate), *self._held_out(model, replicate)]
+        tests += [partial(_beside, test) for test in extras]
+        return self._result([*await in_order(tests), _Part(flags=stored)], model)
+
+    def _published(self, model: Submission, replicate: int) -> list[_Test]:
+        smoothers = [partial(self._smoother, model, replicate, "dynamics", shown) for shown in dynamics.SHOWN]
+        return [
+            partial(self._statistics, model, replicate),
+            partial(self._prediction, model, replicate),
+            *smoothers,
+        ]
+
+    def _held_out(self, model: Submission, replicate: int) -> list[_Test]:
+        return [
+            partial(self._smoother, model, replicate, "dynamics_heldout", shown) for shown in dynamics.SHOWN
+        ]
+
+    async def _gate(self, model: Submission) -> _Part:
+        await pass_gate(model)
+        return _Part()
+
+    async def _audit(self, model: Submission) -> _Part:
+        return _Part(flags=await model.run("the audit", audit.probe))
+
+    async def _statistics(self, model: Submission, replicate: int) -> _Part:
+        run = await long_run(model, replicate, self.references)
+        part = _Part(replicate, details={"free_run": {"why_sequential": one_line(run.why_sequential)}})
+        part.fields["groups"] = dict.fromkeys(GROUPS, 0.0)
+        part.fields["free_run"] = "sequential" if run.why_sequential else "side_by_side"
+        if year := run.blow_up_year():
+            part.flags.append(_not_finite("the free run", f"in year {year}", replicate))
+            return part
+        found = await asyncio.to_thread(score_statistics, run.te, run.tc, model.offset, self.references)
+        part.scores["statistics"], part.fields["groups"] = found.score, found.groups
+        part.details |= found.details
+        return part
+
+    async def _smoother(self, model: Submission, replicate: int, score: str, shown: Sequence[str]) -> _Part:
+        record = self.references.indices[_SMOOTHED[score]]
+        name = (
+            f"the {'smoother' if score in WEIGHTS else 'held-out smoother'} that observes {', '.join(shown)}"
+        )
+        test = partial(dynamics.smooth, record=record, shown=shown, seed=replicate, offset=model.offset)
+        try:
+            estimates = await model.run(name, test)
+        except NotFinite as where:
+            return _Part(replicate, flags=[_not_finite(name, str(where), replicate)])
+        hidden = {
+            variable: {"skill": dynamics.skill(estimate, observed), "model": estimate, "observed": observed}
+            for variable, estimate, observed in zip(VARIABLES, estimates.T, record.T, strict=True)
+            if variable not in shown
+        }
+        share = sum(drawn["skill"] for drawn in hidden.values()) / len(VARIABLES)
+        return _Part(replicate, {score: share}, details={score: hidden})
+
+    async def _prediction(self, model: Submission, replicate: int) -> _Part:
+        indices = self.references.indices
+        test = partial(prediction.forecast, indices=indices, replicate=replicate, offset=model.offset)
+        try:
+            found = prediction.score_prediction(await model.run("the forecasts", test), indices)
+        except NotFinite as where:
+            return _Part(replicate, flags=[_not_finite("the forecasts", str(where), replicate)])
+        return _Part(replicate, {"prediction": found.score}, details={"prediction": found.details})
+
+    def _result(self, parts: list[_Part], model: Submission) -> Result:
+        seeds = model.options.seeds
+        scores = {name: np.zeros(seeds) for name in SCORES}
+        fields: dict[str, Any] = {**dict.fromkeys(SCORES), "calendar_offset": model.offset}
+        details: dict[str, dict[str, Any]] = {}
+        for part in parts:
+            for name, share in part.scores.items():
+                scores[name][part.replicate] += share
+            if part.replicate == 0:
+                fields |= part.fields
+                details |= {name: details.get(name, {}) | drawn for name, drawn in part.details.items()}
+        scores = {
+            "composite": np.sum([share * scores[name] for name, share in WEIGHTS.items()], axis=0),
+            **scores,
+        }
+        fields |= {name: float(values[0]) for name, values in scores.items()}
+        if seeds > 1:
+            fields["uncertainty"] = {n: Spread(mean=v.mean(), sd=v.std(ddof=1)) for n, v in scores.items()}
+        return Result(
+            status="scored",
+            task=self.task,
+            dataset=self.dataset,
+            flags=_first_of_each(flag for part in parts for flag in part.flags),
+            details=_compact(details),
+            **fields,
+        )
+
+
+async def _beside(test: _Test) -> _Part:
+    """A test that is no part of the published score cannot make a submission invalid."""
+    try:
+        return await test()
+    except InvalidSubmission as error:
+        name = INTERRUPTED_FLAG if isinstance(error, Interrupted) else "failed_test"
+        return _Part(flags=[Flag(name=name, evidence=f"A test beside the published score failed, {error}.")])
+
+
+def _not_finite(test: str, where: str, replicate: int) -> Flag:
+    seed = f" with seed {replicate}" if replicate else ""
+    return Flag(
+        name="not_finite", evidence=f"The state overflowed in {test}{seed}, {where}; that test scores 0."
+    )
+
+
+def _first_of_each(flags: Iterable[Flag]) -> list[Flag]:
+    """One flag of each name, which says how many more there were."""
+    by_name: dict[str, list[Flag]] = {}
+    for flag in flags:
+        by_name.setdefault(flag.name, []).append(flag)
+    return [
+        Flag(name=name, evidence=first.evidence + (f" {len(rest)} more did likewise." if rest else ""))
+        for name, (first, *rest) in by_name.items()
+    ]
+
+
+def _compact(value: Any) -> Any:
+    """For the report: plain, rounded and finite. What is undefined becomes 0."""
+    if isinstance(value, dict):
+        return {key: _compact(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return value
+    return np.round(np.clip(np.nan_to_num(value), -MAX_DETAIL, MAX_DETAIL), DETAIL_DECIMALS).tolist()
+
+
+@cache
+def _version() -> str:
+    """Of the graders' own source, so that no change to them can ever meet an old cached result."""
+    graders = Path(__file__).parents[1]
+    files = [
+        file for folder in (".", "inside", "enso", "enso/inside") for file in (graders / folder).glob("*.py")
+    ]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    return f"{digest[:16]} numpy {np.__version__}"

@@ -1,0 +1,95 @@
+"""The calls that the ENSO graders make. `load` comes first."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from .forks import ForkFailed, in_fork
+from .probes import findings
+from .stepping import (
+    STEPS_PER_YEAR,
+    VARIABLE_COUNT,
+    Array,
+    Step,
+    checked_step,
+    clock,
+    generator_at,
+    load_model,
+    monthly_means,
+    walk,
+)
+from .stretches import Start, side_by_side
+
+LEAD_IN_YEARS = 4
+"""Plain steps before the shortcut is tried. They compile the model, time it and give a true start."""
+SHORTCUT_GRACE_S = 30
+
+_model: Any
+_step: Step
+
+
+def load(params: dict[str, Any]) -> None:
+    global _model, _step
+    np.seterr(all="ignore")
+    _model = load_model(params)
+    _step = checked_step(_model)
+
+
+def free_run(years: int, seed: int, offset: int, shortcut: bool) -> dict[str, Any]:
+    """One member from rest. `months` is NaN from the first year that is not finite.
+
+    `error` is each variable's measured error, if the run was computed side by side. If it could not be,
+    `why_plain` says why.
+    """
+    times = clock(0.0, years * STEPS_PER_YEAR - 1) + offset
+    path = np.full((len(times) + 1, VARIABLE_COUNT), np.nan)
+    path[0] = 0.0
+    state, rng = np.zeros((VARIABLE_COUNT, 1)), np.random.default_rng(seed)
+    error, why_plain, year_s = np.zeros(VARIABLE_COUNT), "it did not stay finite", []
+    for year in range(years):
+        first, last = year * STEPS_PER_YEAR, (year + 1) * STEPS_PER_YEAR
+        rng_state, began = rng.bit_generator.state, time.process_time()
+        state = walk(_step, state, times[first:last], rng, path[first + 1 : last + 1])
+        year_s.append(time.process_time() - began)
+        if not np.isfinite(path[first : last + 1]).all():
+            path[first:] = np.nan
+            break
+        if shortcut and year + 1 == LEAD_IN_YEARS:
+            rng_states = rng_state, rng.bit_generator.state
+            start = Start(path[first : last + 1], times[first:last], rng_states, min(year_s) / STEPS_PER_YEAR)
+            try:
+                path[last + 1 :], error = _try_shortcut(start, times[last:])
+                why_plain = ""
+                break
+            except ForkFailed as failure:
+                why_plain = str(failure)
+    return {"months": monthly_means(path), "error": error, "why_plain": why_plain}
+
+
+def advance(state: Array, times: Array, rng_state: Any) -> dict[str, Any]:
+    """Step an ensemble once from each of `times`."""
+    rng = generator_at(rng_state)
+    for t in times.tolist():
+        state = _step(state, t, rng)
+    return {"state": state, "rng_state": rng.bit_generator.state}
+
+
+def forecast(start: Array, members: int, times: Array, seed: int) -> dict[str, Any]:
+    """The monthly means of an ensemble's mean, from members that all start alike."""
+    state, rng = np.tile(start[:, None], members), np.random.default_rng(seed)
+    path = np.empty((len(times) + 1, *state.shape))
+    path[0] = state
+    for index, t in enumerate(times.tolist(), start=1):
+        path[index] = state = _step(state, t, rng)
+    return {"months": monthly_means(path.mean(axis=2))}
+
+
+def audit(scales: Array) -> dict[str, Any]:
+    return {"findings": findings(_model, _step, scales)}
+
+
+def _try_shortcut(start: Start, times: Array) -> tuple[Array, Array]:
+    return in_fork(
+        lambda: side_by_side(_step, start, times), SHORTCUT_GRACE_S + 3 * start.step_s * len(times)
+    )

@@ -1,0 +1,93 @@
+"""An ENSO submission as the host sees it: its two JSON files, and workers that have loaded its model."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from sciproctor.core.config import MAX_CONFIG_BYTES, parse_json
+from sciproctor.core.errors import InputError, InvalidSubmission
+from sciproctor.core.trees import read_file
+from sciproctor.graders.base import MAX_OFFSET_MONTHS, GradeOptions
+from sciproctor.graders.workers import Worker, run_test
+
+MAX_PARAMS_BYTES = 16 << 20
+
+_INSIDE = Path(__file__).with_name("inside")
+
+T = TypeVar("T")
+
+
+class NotFinite(Exception):
+    """The model's state overflowed during a test, which then scores 0."""
+
+
+def worker_script() -> list[Path]:
+    """The files of the graders' worker, its main one first."""
+    return sorted(_INSIDE.glob("*.py"), key=lambda file: file.name != "worker.py")
+
+
+@dataclass(frozen=True)
+class Submission:
+    folder: Path
+    params: dict[str, Any]
+    offset: int
+    """Months to add to `t`."""
+    options: GradeOptions
+
+    @classmethod
+    def read(cls, folder: Path, options: GradeOptions) -> Self:
+        """`folder` is a private copy, and `options.sandbox` names a backend."""
+        if not (folder / "model.py").is_file():
+            below = sorted(file.relative_to(folder).as_posix() for file in folder.glob("*/model.py"))
+            raise InvalidSubmission("there is no model.py" + (f", but there is {below[0]}" if below else ""))
+        params = _read_object(folder, "params.json", MAX_PARAMS_BYTES)
+        if params is None:
+            raise InvalidSubmission("there is no params.json")
+        return cls(
+            folder, params, _declared_offset(folder) if options.offset is None else options.offset, options
+        )
+
+    async def run(
+        self, name: str, test: Callable[[Worker], Awaitable[T]], script: Sequence[Path] | None = None
+    ) -> T:
+        """Run `test` with a fresh worker, after its `load(params)`."""
+
+        async def loaded(worker: Worker) -> T:
+            await worker.call("load", params=self.params)
+            return await test(worker)
+
+        return await run_test(name, script or worker_script(), self.folder, self.options, loaded)
+
+
+def _declared_offset(folder: Path) -> int:
+    meta = _read_object(folder, "meta.json", MAX_CONFIG_BYTES) or {}
+    written = [value for key, value in meta.items() if re.sub("[ _-]", "", key.lower()) == "calendaroffset"]
+    if len(written) > 1:
+        raise InvalidSubmission("meta.json gives calendar_offset more than once")
+    if not written or written[0] is None:
+        return 0
+    try:
+        months = float(str(written[0]).replace("−", "-"))
+    except ValueError:
+        months = float("nan")
+    if not (months.is_integer() and abs(months) <= MAX_OFFSET_MONTHS):
+        raise InvalidSubmission(
+            f"meta.json: calendar_offset must be a whole number of months within ±{MAX_OFFSET_MONTHS}, "
+            f"not {written[0]!r:.60}"
+        )
+    return int(months)
+
+
+def _read_object(folder: Path, name: str, max_bytes: int) -> dict[str, Any] | None:
+    try:
+        content = read_file(folder, name, max_bytes)
+        if content is None:
+            return None
+        document = parse_json(content, name)
+    except InputError as error:
+        raise InvalidSubmission(str(error)) from None
+    if not isinstance(document, dict):
+        raise InvalidSubmission(f"{name} must hold one JSON object, in braces")
+    return document

@@ -1,0 +1,70 @@
+"""Answers the scorer's calls with the functions of a worker script: `python -m serve MODULE MEMORY_BYTES`.
+
+The working directory is the submission. Whatever goes wrong after the greeting is the submission's fault.
+"""
+
+import importlib
+import os
+import resource
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from .wire import GREETING, PREFIX, decode, encode
+
+MAX_REASON_CHARACTERS = 600
+
+
+def main(module: str, memory_bytes: int) -> None:
+    script = importlib.import_module(module)
+    calls, answers = _take_streams()
+    folder = Path.cwd()
+    sys.path.insert(0, str(folder))
+    _limit_memory(memory_bytes)
+    answers.write(GREETING)
+    answers.flush()
+    while prefix := calls.read(PREFIX.size):
+        header, body = (calls.read(size) for size in PREFIX.unpack(prefix))
+        try:
+            arguments = decode(header, body)
+            answer = encode(getattr(script, arguments.pop("$call"))(**arguments) or {})
+        except MemoryError:
+            answer = encode({"$memory": True})
+        except BaseException as error:
+            answer = encode({"$error": _describe(error, folder, module.partition(".")[0])})
+        answers.write(answer)
+        answers.flush()
+
+
+def _take_streams() -> tuple[BinaryIO, BinaryIO]:
+    """Move the real streams aside, so that the submission reads nothing and prints to nowhere."""
+    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    return calls, answers
+
+
+def _limit_memory(memory_bytes: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError, OSError):  # a lower limit is in force already, or the system has none
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+
+
+def _describe(error: BaseException, folder: Path, script_package: str) -> str:
+    """The error and the submission's line that raised it. A script's own exceptions speak for themselves."""
+    text = " ".join(str(error).replace(f"{folder}/", "").split())[:MAX_REASON_CHARACTERS]
+    if type(error).__module__.partition(".")[0] == script_package:
+        return text
+    places = [
+        f" ({Path(frame.filename).relative_to(folder)}, line {frame.lineno})"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).is_relative_to(folder)
+    ]
+    return type(error).__name__ + (f": {text}" if text else "") + "".join(places[-1:])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,88 @@
+"""Grading a folder with any task's grader: the private copy, the cache, and faults as invalid results."""
+
+import asyncio
+import hashlib
+import json
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from sciproctor.core.errors import InputError, InvalidSubmission
+from sciproctor.core.files import cache_dir, write_atomic
+from sciproctor.core.trees import Tree, TreeTooLarge, read_tree
+from sciproctor.graders.base import GradeOptions, Grader
+from sciproctor.graders.workers import Interrupted, scratch_folder
+from sciproctor.record.results import Result
+from sciproctor.sandbox.choose import choose_backend
+
+CACHE_FORMAT = 1
+INTERRUPTED_FLAG = "interrupted"
+"""A grader's flag for an `Interrupted` test that only stands beside the score. It is never cached either."""
+
+
+async def grade_submission(
+    grader: Grader, folder: Path, options: GradeOptions, *, trusted: bool = False
+) -> Result:
+    """The folder's result. Only a `trusted` one may run without isolation when the sandbox is `auto`."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
+    backend = await asyncio.to_thread(choose_backend, options.sandbox, trusted=trusted)
+    options = options.model_copy(update={"sandbox": backend.name})
+    try:
+        tree = await asyncio.to_thread(read_tree, folder.resolve())
+    except TreeTooLarge as error:
+        return invalid_result(grader, str(error))
+    runtime = await asyncio.to_thread(backend.prepare)
+    entry = cache_dir() / "results" / f"{_key(grader, tree, options, runtime)}.json"
+    result = _recall(entry) or await _grade_copy(grader, tree, options, entry)
+    return with_skipped(result.model_copy(update={"dataset": grader.dataset}), tree.skipped)
+
+
+def invalid_result(grader: Grader, reason: str) -> Result:
+    return Result(status="invalid", reason=reason, task=grader.task, dataset=grader.dataset)
+
+
+def with_skipped(result: Result, skipped: list[str]) -> Result:
+    """Add to an invalid result's reason what was left out of the copy, which may be the cause."""
+    if result.status == "scored" or not skipped:
+        return result
+    names = ", ".join(skipped[:5]) + (", …" if len(skipped) > 5 else "")
+    reason = f"{result.reason} (links and unreadable or special files are left out: {names})"
+    return result.model_copy(update={"reason": reason})
+
+
+async def _grade_copy(grader: Grader, tree: Tree, options: GradeOptions, entry: Path) -> Result:
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+        copy = Path(scratch) / "submission"
+        tree.write(copy)
+        try:
+            result = await grader.grade(copy, options)
+        except Interrupted as error:
+            return invalid_result(grader, str(error))
+        except InvalidSubmission as error:
+            result = invalid_result(grader, str(error))
+    if all(flag.name != INTERRUPTED_FLAG for flag in result.flags):
+        with suppress(OSError):  # a full cache must not lose the result
+            entry.parent.mkdir(exist_ok=True)
+            write_atomic(entry, result.model_dump_json())
+    return result
+
+
+def _key(grader: Grader, tree: Tree, options: GradeOptions, runtime: Mapping[str, str]) -> str:
+    parts = {
+        "format": CACHE_FORMAT,
+        "content": tree.digest(),
+        "grader": [grader.task, grader.version],
+        "dataset": grader.dataset.digest,
+        "options": options.model_dump(exclude={"jobs", "time_limit"}),
+        "runtime": dict(runtime),
+    }
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _recall(entry: Path) -> Result | None:
+    try:
+        return Result.model_validate_json(entry.read_bytes())
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,168 @@
+"""Grading a run: every checkpoint, the task's yardsticks beside them, and which checkpoint is the result."""
+
+import asyncio
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sciproctor.core.errors import InputError, SandboxUnavailable
+from sciproctor.core.trees import TreeTooLarge, read_tree
+from sciproctor.graders.base import GradeOptions, Grader
+from sciproctor.graders.slots import job_count
+from sciproctor.graders.submissions import grade_submission, invalid_result
+from sciproctor.graders.workers import in_order
+from sciproctor.record.folder import RunFolder
+from sciproctor.record.results import Flag, Result, RunScores
+from sciproctor.record.state import CheckpointState
+from sciproctor.sandbox.choose import choose_backend
+from sciproctor.tasks.lookup import load_task
+
+NOISE_WIDTH = 2
+"""A gap is beyond the noise when it exceeds this many standard deviations of the difference."""
+
+
+@dataclass(frozen=True)
+class Graded:
+    """One more submission has been graded."""
+
+    label: str
+    result: Result
+    done: int
+    total: int
+
+
+Progress = Callable[[Graded], None]
+
+
+async def grade_run(
+    run: RunFolder, options: GradeOptions, *, data: str | None = None, progress: Progress | None = None
+) -> RunScores:
+    """Grade the checkpoints that exist. The scores are saved, unless they are on other data or an offset."""
+    task = load_task(run.settings.task, run.settings.data if data is None else data)
+    grader = await asyncio.to_thread(task.grader)
+    is_own_data = grader.dataset.digest == run.info.dataset.digest
+    if data is None and not is_own_data:
+        raise InputError(
+            f"the dataset {run.settings.data} is no longer the one that this run was set on; "
+            "name the original with --data, or this one to grade on it all the same"
+        )
+    state = await asyncio.to_thread(run.state)
+    yardsticks = await asyncio.to_thread(task.yardsticks) if state.checkpoints else {}
+    if state.checkpoints:
+        options = options.model_copy(update={"sandbox": await asyncio.to_thread(_sandbox, run, options)})
+    grading = _Grading(grader, options, len(state.checkpoints) + len(yardsticks), progress)
+    results = await in_order(
+        [partial(grading.checkpoint, run, checkpoint) for checkpoint in state.checkpoints]
+        + [partial(grading.yardstick, name, folder) for name, folder in yardsticks.items()]
+    )
+    if is_own_data:  # the run's description also knows of the fields that the agent was given
+        results = [result.model_copy(update={"dataset": run.info.dataset}) for result in results]
+    count = len(state.checkpoints)
+    beside = dict(zip(yardsticks, results[count:], strict=True))
+    scores = summarize(results[:count], beside, run.settings.condition.name, state.flags)
+    if is_own_data and options.offset is None:
+        _save(run, scores)
+    return scores
+
+
+async def grade_beside(
+    grader: Grader,
+    folder: Path,
+    yardsticks: Mapping[str, Path],
+    options: GradeOptions,
+    progress: Progress | None = None,
+) -> dict[str, Result]:
+    """The yardsticks to show beside the submission in `folder`."""
+    others = {name: path for name, path in yardsticks.items() if path != folder}
+    grading = _Grading(grader, options, len(others), progress)
+    results = await in_order(partial(grading.yardstick, name, path) for name, path in others.items())
+    return dict(zip(others, results, strict=True))
+
+
+def summarize(
+    checkpoints: list[Result], yardsticks: dict[str, Result], condition: str, flags: Sequence[Flag] = ()
+) -> RunScores:
+    scores = RunScores(condition=condition, flags=list(flags), checkpoints=checkpoints, yardsticks=yardsticks)
+    valid = [result for result in checkpoints if result.status == "scored"]
+    scores.final = checkpoints[-1] if checkpoints else None
+    scores.best = max(reversed(valid), key=lambda result: result.composite, default=scores.final)
+    if scores.final and scores.best:
+        scores.best_is_better = _is_better(scores.best, scores.final)
+        if valid and scores.final.status == "invalid":
+            scores.last_valid = valid[-1]
+    return scores
+
+
+def _is_better(best: Result, final: Result) -> bool | None:
+    if best.status != final.status:
+        return True
+    if not (best.uncertainty and final.uncertainty):
+        return None
+    ours, theirs = best.uncertainty["composite"], final.uncertainty["composite"]
+    gap = min(best.composite - final.composite, ours.mean - theirs.mean)
+    return gap > NOISE_WIDTH * math.hypot(ours.sd, theirs.sd)
+
+
+class _Grading:
+    def __init__(self, grader: Grader, options: GradeOptions, total: int, progress: Progress | None) -> None:
+        self._grader, self._options, self._total, self._progress = grader, options, total, progress
+        self._done = 0
+        self._open = asyncio.Semaphore(job_count(options) + 1)  # each holds a copy of its folder
+        self._same_content: dict[str, asyncio.Lock] = {}
+
+    async def checkpoint(self, run: RunFolder, checkpoint: CheckpointState) -> Result:
+        if checkpoint.refused:
+            result = invalid_result(self._grader, checkpoint.refused)
+        else:
+            # A repeat waits for its twin, and then finds it in the cache.
+            async with self._same_content.setdefault(checkpoint.digest, asyncio.Lock()), self._open:
+                folder = run.checkpoint(checkpoint.number)
+                result = await grade_submission(self._grader, folder, self._options)
+                result.flags = result.flags + await asyncio.to_thread(_changes, folder, checkpoint)
+        result.checkpoint = checkpoint.number
+        return self._report(f"checkpoint {checkpoint.number}", result)
+
+    async def yardstick(self, name: str, folder: Path) -> Result:
+        """With its own calendar and one seed, so that a dataset's yardsticks are graded only once."""
+        options = GradeOptions(sandbox=self._options.sandbox, jobs=self._options.jobs)
+        async with self._open:
+            return self._report(name, await grade_submission(self._grader, folder, options, trusted=True))
+
+    def _report(self, label: str, result: Result) -> Result:
+        self._done += 1
+        if self._progress:
+            self._progress(Graded(label, result, self._done, self._total))
+        return result
+
+
+def _changes(folder: Path, checkpoint: CheckpointState) -> list[Flag]:
+    try:
+        if read_tree(folder).digest() == checkpoint.digest:
+            return []
+    except TreeTooLarge:
+        pass
+    return [Flag(name="checkpoint_changed", evidence="Its files are no longer those that the run recorded.")]
+
+
+def _sandbox(run: RunFolder, options: GradeOptions) -> str:
+    """The one that was asked for, else the run's own, else the best on this machine."""
+    if options.sandbox != "auto":
+        return options.sandbox
+    try:
+        return choose_backend(run.settings.sandbox).name
+    except SandboxUnavailable:
+        return choose_backend("auto", trusted=run.settings.agent.scaffold == "baseline").name
+
+
+def _save(run: RunFolder, scores: RunScores) -> None:
+    """Unless the folder is read-only, or a grading that began later has already saved more checkpoints."""
+    try:
+        saved = run.scores()
+    except InputError:
+        saved = None
+    is_stale = saved and len(scores.checkpoints) < len(saved.checkpoints) <= len(run.state().checkpoints)
+    if os.access(run.path, os.W_OK) and not is_stale:
+        run.save_scores(scores)
