@@ -19,7 +19,9 @@ from sciproctor.scaffolds.command_line.program import Program
 COMMAND_LINE = "command-line"
 MAX_EXTENDS_DEPTH = 8
 _BUILT_IN = Path(__file__).parent / "command_line" / "builtin"
-_KEY_SHAPE = re.compile(r"\bsk-[\w-]{32,}|\bAIza[\w-]{35}|://[^/@\s]*:[^/@\s]+@")
+_KEY_SHAPE = re.compile(
+    r"\bsk-[\w-]{32}|\bAIza[\w-]{35}|://[^/@:\s]*:[^/@\s]+@|[?&](api[_-]?)?(key|token)=[\w-]{16}"
+)
 _SECRET_VARIABLE = re.compile(r"(API_?KEY|_TOKEN|_SECRET)$")
 _SHORTEST_SECRET_CHARS = 16
 
@@ -103,8 +105,9 @@ def _define(name_or_file: str, folder: Path, depth: int) -> AgentDefinition:
             return _read(built_in, depth)
         summary = (scaffold_class(name_or_file).__doc__ or "").strip().partition("\n")[0]
         return AgentDefinition(name_or_file, name_or_file, summary)
-    path = folder / os.path.expanduser(name_or_file)
-    if path.suffix.lower() == ".toml" or os.sep in name_or_file or os.path.isfile(path):
+    path = folder / (os.path.expanduser(name_or_file) if name_or_file.startswith("~/") else name_or_file)
+    looks_like_file = path.suffix.lower() == ".toml" or os.sep in name_or_file or os.path.isfile(path)
+    if looks_like_file and "\0" not in name_or_file:
         return _read(path, depth)
     raise InputError(f"there is no agent named {name_or_file!r}; {suggestion(name_or_file, agent_names())}")
 
