@@ -25,6 +25,9 @@ class DatasetFolder:
         self.name = name
         self.folder = folder
 
+    def fetch(self, *, references_only: bool) -> None:
+        """Take note of an explicit `data fetch`, before the folder is filled."""
+
     def provide_references(self) -> None:
         """See to it that the folder holds the references."""
 

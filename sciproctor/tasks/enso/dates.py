@@ -7,7 +7,10 @@ from sciproctor.tasks.enso.calendars import Calendar
 
 MAX_DATE_CHARACTERS = 64
 
-_MONTH_NAMES = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"]
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
 _TIME_OF_DAY = re.compile(
     r"[t ,]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)? ?(?:z|utc|gmt)?(?:[-+]\d\d:?\d*)?$"

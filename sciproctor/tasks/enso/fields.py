@@ -214,6 +214,7 @@ def _check_range(field: Field, source: str) -> None:
     for extremes in (low, high):
         if (wrong := ~within(extremes, product.physical)).any():
             raise BadValues(
-                f"{source}: {product.variable} is {extremes[wrong][0]:.6g} in {field.time[wrong][0]}, outside "
-                f"{product.physical[0]}…{product.physical[1]} {product.units}; check its units and fill value"
+                f"{source}: {product.variable} is {extremes[wrong][0]:.6g} in {field.time[wrong][0]}, "
+                f"outside {product.physical[0]}…{product.physical[1]} {product.units}; "
+                "check its units and fill value"
             )

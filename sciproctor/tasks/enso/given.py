@@ -95,6 +95,4 @@ def _disagreement(expected: Array, references: Array) -> list[str]:
         f"{index.name} {error.max():.3g} {index.units} in {MONTHS[error.argmax()]}"
         for index, error in zip(INDICES, errors.round(4).T, strict=True)
     )
-    return [
-        f"The recipe on the fields differs from the references by more than the gate allows. At worst: {worst}."
-    ]
+    return [f"The fields do not give the references within the gate's tolerances. At worst: {worst}."]

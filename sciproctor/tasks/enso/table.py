@@ -60,7 +60,8 @@ def parse_table(data: bytes, calendar: Calendar) -> Array:
         ]
     if absent := [month for month in range(len(MONTHS)) if month not in lines]:
         raise UnreadableTable(
-            f"it lacks {len(absent)} of the {len(MONTHS)} months {span}, first {calendar.month_label(absent[0])}"
+            f"it lacks {len(absent)} of the {len(MONTHS)} months {span}, "
+            f"first {calendar.month_label(absent[0])}"
         )
     return values
 

@@ -1,4 +1,4 @@
-"""The SciExam for ENSO as a task. Its parts are imported where they are used, so that creating it is cheap."""
+"""The SciExam for ENSO as a task. Its parts are imported where they are used, to keep creating it cheap."""
 
 import os
 import re
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from sciproctor.core.condition import BlockedWork, Condition
 from sciproctor.core.errors import InputError
 from sciproctor.graders.base import Grader
-from sciproctor.tasks.base import Exam, Task
+from sciproctor.record.results import Dataset
+from sciproctor.tasks.base import Exam, StoredDataset, Task
 from sciproctor.tasks.enso.published import published_scores
 
 if TYPE_CHECKING:
@@ -52,6 +53,22 @@ class EnsoTask(Task):
         from sciproctor.graders.enso.grader import EnsoGrader
 
         return EnsoGrader(self.source.references, self.source.describe())
+
+    @classmethod
+    def datasets(cls) -> Sequence[StoredDataset]:
+        from sciproctor.tasks.enso.observed import Observed
+
+        observed = Observed()
+        return (
+            StoredDataset(
+                OBSERVED, observed.state(), "The paper's references and NOAA's fields", observed.folder
+            ),
+            StoredDataset("twin[:SEED]", "ready", "A simulated world for each seed, with no download"),
+        )
+
+    def fetch(self, *, references_only: bool = False) -> Dataset:
+        self.source.fetch(references_only=references_only)
+        return self.exam(Condition()).dataset
 
     def blocked_works(self) -> Sequence[BlockedWork]:
         from sciproctor.tasks.enso.blocked import blocked_works

@@ -169,7 +169,7 @@ def _observe(record: Array, rng: np.random.Generator) -> References:
 
 
 def _draw_sst_pattern(rng: np.random.Generator) -> tuple[Array, Array]:
-    """An eastern and a central hump, mixed so that each index's pattern has a mean of 1 in its own box only."""
+    """An eastern and a central hump, mixed so that each pattern averages 1 in its box, 0 in the other."""
     longitudes = np.arange(120.5, 280)
     humps = np.column_stack(
         [

@@ -16,15 +16,15 @@ SEASONAL_PENALTIES = (20, 200, 2000, 1e9)
 
 CARD = """# Seasonal linear stochastic model
 
-`dx = A(m) x dt + B(m) dW`, where `x` is (TC, TE, hW, u, tau) in physical units, time is in months and `m` is the
-calendar month. `params.json` holds the twelve `A` as `drift` and the twelve `B` as `noise`, January first.
+`dx = A(m) x dt + B(m) dW`, where `x` is (TC, TE, hW, u, tau) in physical units, time is in months and
+`m` is the calendar month. `params.json` holds the `A` as `drift` and the `B` as `noise`, January first.
 
 ## Estimation
 
-Each month's state is regressed on the month before. The matrix `G(m)` of that regression is a constant plus an
-annual harmonic, which a ridge penalty of {penalty:g} shrinks. `A` is the drift for which a trapezoid step of one month
-gives `G`, and `B` comes from the residuals of the month and its two neighbours. Over a year the slowest mode
-keeps {multiplier:.2f} of its amplitude, so the model is stable.
+Each month's state is regressed on the month before. The matrix `G(m)` of that regression is a constant plus
+an annual harmonic, which a ridge penalty of {penalty:g} shrinks. `A` is the drift for which a trapezoid step
+of one month gives `G`, and `B` comes from the residuals of the month and its two neighbours. Over a year the
+slowest mode keeps {multiplier:.2f} of its amplitude, so the model is stable.
 
 ## Shortcomings
 
