@@ -24,7 +24,7 @@ from sciproctor.proxy.gateway.upstream import Upstream
 from sciproctor.proxy.gateway.wires import FORMATS
 from sciproctor.proxy.gateway.wires.common import Json, present
 from sciproctor.record.calls import CallWriter
-from sciproctor.record.events import CallFailed, Probed, Usage, Wire
+from sciproctor.record.events import CallFailed, Notice, Probed, Usage, Wire
 from sciproctor.record.log import EventLog
 from sciproctor.record.wire import reply_parts
 
@@ -57,8 +57,10 @@ class Gateway:
         return self._traits
 
     async def preflight(self) -> None:
-        """See that the model answers and calls a tool. Raises `RunSuspended`."""
-        await self._retries.preflight()
+        """See that the model answers a request with a tool. Raises `RunSuspended`."""
+        if not await self._retries.preflight():
+            message = f"{self._model.id} called no tool when told to; is tool calling on at its server?"
+            self._log.append(Notice(message=message))
 
     def serve(self, socket: Path) -> AbstractAsyncContextManager[None]:
         """Answer HTTP requests in all four wire formats on a unix socket."""
@@ -89,7 +91,8 @@ class Gateway:
 
     def _shaped(self, request: Json) -> Json:
         restored = {**request, "messages": self._continuity.restore(request["messages"])}
-        return shape(restored, cache_markers=self._traits.cache_markers)
+        blind = not self._traits.vision and (self._model.vision is False or bool(self._route.entry))
+        return shape(restored, cache_markers=self._traits.cache_markers, blind=blind)
 
     async def _probe(self) -> bool:
         """Whether the model calls a tool when told to. Raises `ProviderFault`."""

@@ -33,5 +33,6 @@ def _load() -> Any:
     # Its aiohttp sessions are cached for the whole process and never closed.
     module.disable_aiohttp_transport = True
     # Its messages can quote a key, and every fault is logged by the gateway.
-    logging.getLogger("LiteLLM").disabled = True
+    for name in ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router"):
+        logging.getLogger(name).disabled = True
     return module

@@ -18,7 +18,6 @@ MAX_FAILURES = 10
 PREFLIGHT_ATTEMPTS = 8
 PREFLIGHT_CONNECTIONS = 3
 """A server that is not there is more likely a wrong address than an outage, so the preflight gives up early."""
-PREFLIGHT_TOOL_ATTEMPTS = 3
 
 _ADVICE = {
     "quota": "the credit or quota for {model} is exhausted; top it up, then resume",
@@ -59,15 +58,12 @@ class Retries:
         except ProviderFault as fault:
             raise await self._verdict(fault) from None
 
-    async def preflight(self) -> None:
-        stop = stop_after_attempt(PREFLIGHT_ATTEMPTS) | _Unreachable()
-        for _ in range(PREFLIGHT_TOOL_ATTEMPTS):
-            try:
-                if await self._waiting(self._probe, stop):
-                    return
-            except ProviderFault as fault:
-                raise self._suspension(fault) from None
-        raise RunSuspended(f"{self._model} answers, but calls no tool when told to; is tool calling enabled?")
+    async def preflight(self) -> bool:
+        """The probe's result, with a few retries. Raises `RunSuspended`."""
+        try:
+            return await self._waiting(self._probe, stop_after_attempt(PREFLIGHT_ATTEMPTS) | _Unreachable())
+        except ProviderFault as fault:
+            raise self._suspension(fault) from None
 
     async def _waiting(self, attempt: Callable[[], Awaitable[T]], stop: stop_base) -> T:
         fault: ProviderFault

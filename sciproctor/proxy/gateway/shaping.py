@@ -1,17 +1,19 @@
 """Putting a chat request into the shape that the most servers accept, and that their caches reward."""
 
+import json
 from collections.abc import Iterator
-from typing import Any
 
-from sciproctor.proxy.gateway.wires.common import Json, text_part
+from sciproctor.proxy.gateway.wires.common import MALFORMED, Json, arguments_of, present, text_part
 
+UNSEEN = "[An image or document, which this model cannot read.]"
 _MARKER = "cache_control"
 _SYSTEM_ROLES = ("system", "developer")
 
 
-def shape(request: Json, *, cache_markers: bool) -> Json:
+def shape(request: Json, *, cache_markers: bool, blind: bool) -> Json:
     """A copy with one system message, no media in tool results, and cache markers only if they are needed."""
-    turns = list(_with_media_apart(_with_one_system(request["messages"])))
+    mended = [_mended(turn, blind) for turn in request["messages"]]
+    turns = list(_with_media_apart(_with_one_system(mended)))
     if not cache_markers:
         tools = {"tools": [_unmarked(tool) for tool in request["tools"]]} if "tools" in request else {}
         return {**request, **tools, "messages": [_plain(turn) for turn in turns]}
@@ -20,14 +22,25 @@ def shape(request: Json, *, cache_markers: bool) -> Json:
     return {**request, "messages": [turn if turn["content"] else _plain(turn) for turn in turns]}
 
 
-def _parts(content: Any) -> list[Json]:
-    parts = [text_part(content)] if isinstance(content, str) else content or []
-    return [part for part in parts if part.get("text") != ""]
+def _mended(turn: Json, blind: bool) -> Json:
+    """With its content as parts, and without what would be refused for as long as it stayed in the history."""
+    content = turn.get("content") or []
+    parts = [text_part(content)] if isinstance(content, str) else [p for p in content if p.get("text") != ""]
+    if blind:
+        parts = [part if part["type"] == "text" else text_part(UNSEEN) for part in parts]
+    calls = [_with_valid_arguments(call) for call in turn.get("tool_calls", ())]
+    return {**turn, "content": parts, **present(tool_calls=calls or None)}
+
+
+def _with_valid_arguments(call: Json) -> Json:
+    arguments = arguments_of(call)
+    if call["function"].get("arguments") and MALFORMED not in arguments:
+        return call
+    return {**call, "function": {**call["function"], "arguments": json.dumps(arguments)}}
 
 
 def _with_one_system(turns: list[Json]) -> list[Json]:
     """Many chat templates allow a system message only at the start."""
-    turns = [{**turn, "content": _parts(turn.get("content"))} for turn in turns]
     start = next((n for n, turn in enumerate(turns) if turn["role"] not in _SYSTEM_ROLES), len(turns))
     system = [part for turn in turns[:start] for part in turn["content"]]
     rest = [{**turn, "role": "user"} if turn["role"] in _SYSTEM_ROLES else turn for turn in turns[start:]]

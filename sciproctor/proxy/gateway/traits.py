@@ -14,6 +14,7 @@ from sciproctor.proxy.gateway.wires.common import Json
 from sciproctor.record.events import Wire
 
 COMPACT_AT_SHARE_OF_WINDOW = 0.8
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 _SEARCHES_THE_WEB = re.compile(
     r":online\b|(^|/)(perplexity/|sonar\b)|-search-(preview|api)|deep-?research|groq/compound", re.IGNORECASE
@@ -68,7 +69,20 @@ def find_route(model: ModelSettings) -> Route:
     wire: Wire = "messages" if provider == "anthropic" else "gemini" if provider == "gemini" else "chat"
     if provider == "openai" and (name.startswith("responses/") or not _has_own_server(model)):
         name, wire = name.removeprefix("responses/"), "responses"
-    return Route(provider, name, wire, _entry(provider, name))
+    route = Route(provider, name, wire, _entry(provider, name))
+    if model.reasoning_effort is not None:
+        _check_effort(model.reasoning_effort, route)
+    return route
+
+
+def _check_effort(effort: str, route: Route) -> None:
+    """LiteLLM would drop an effort that it cannot use, and the run would be recorded as having had it."""
+    if effort not in EFFORTS:
+        raise InputError(f"{effort!r} is not a reasoning effort; {suggestion(effort, EFFORTS)}")
+    if route.entry or route.wire in ("messages", "gemini"):
+        supported = litellm().get_supported_openai_params(route.name, route.provider) or ()
+        if "reasoning_effort" not in supported:
+            raise InputError(f"LiteLLM knows of no reasoning effort for {route.name}; see provider_options")
 
 
 def _has_own_server(model: ModelSettings) -> bool:
@@ -95,7 +109,9 @@ def _check(model: ModelSettings) -> None:
         if name in _CLIENT_FIELDS:
             raise InputError(f"{name!r} cannot be a provider option: the gateway sets it")
     if model.api_base is not None and not _is_web_address(model.api_base):
-        raise InputError("api_base must be a URL without a password, such as http://localhost:8000/v1")
+        raise InputError(
+            "api_base must be a URL without credentials or a query, such as http://localhost:8000/v1"
+        )
     if model.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w{0,63}", model.api_key_env):
         raise InputError("api_key_env must be the name of an environment variable, and not the key itself")
 
@@ -103,6 +119,11 @@ def _check(model: ModelSettings) -> None:
 def _is_web_address(text: str) -> bool:
     try:
         url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not url.password
+        return (
+            url.scheme in ("http", "https")
+            and bool(url.hostname)
+            and url.port != 0
+            and not (url.username or url.password or url.query)
+        )
     except ValueError:
         return False

@@ -1,39 +1,46 @@
-"""One attempt at a request, through LiteLLM. Its errors become `ProviderFault` here."""
+"""One attempt at a request, through LiteLLM. The reply is streamed, so that a stall shows, and read whole."""
 
-import json
-from collections.abc import AsyncIterator, Iterator
+import re
+from contextlib import suppress
 from typing import Any
 
 import httpx
 
 from sciproctor.core.agent import ModelSettings
-from sciproctor.proxy.gateway.faults import ProviderFault, classify
 from sciproctor.proxy.gateway.keys import find_key
 from sciproctor.proxy.gateway.library import litellm
+from sciproctor.proxy.gateway.library_errors import translate
+from sciproctor.proxy.gateway.streams import READERS
 from sciproctor.proxy.gateway.traits import Route
-from sciproctor.proxy.gateway.wires import gemini, messages, responses
-from sciproctor.proxy.gateway.wires.common import BrokenReply, Json, present
+from sciproctor.proxy.gateway.wires.common import Json, present
 from sciproctor.record.events import Wire
 
 CONNECT_TIMEOUT_S = 30
 
+_STATELESS = {"store": False, "include": ["reasoning.encrypted_content"]}
+
 
 class Upstream:
     def __init__(self, model: ModelSettings, route: Route, max_output_tokens: int | None) -> None:
-        self._model = model
-        self._route = route
-        self._max_output = max_output_tokens
+        self._model, self._route, self._max_output = model, route, max_output_tokens
 
     async def send(self, wire: Wire, request: Json, betas: str | None) -> Json:
-        """The whole reply to a screened request, which is in the chat format or in the provider's own."""
-        call = {"chat": self._chat, "messages": self._messages, "responses": self._responses}
-        options = self._options(betas if wire == "messages" else None)
+        """The reply to a screened request in the chat format or the provider's own. Raises `ProviderFault`."""
+        options, stream = self._options(), None
+        if wire == "messages" and betas:
+            options["extra_headers"]["anthropic-beta"] = ",".join(re.findall(r"[A-Za-z0-9._-]+", betas))
+        openers = {"chat": self._chat, "messages": self._messages, "responses": self._responses}
         try:
-            return await call.get(wire, self._gemini)(request, options)
+            stream = await openers.get(wire, self._gemini)(dict(request), options)
+            return await READERS[wire](stream)
         except Exception as error:
-            raise _translate(error) from (error if DEBUG else None)
+            fault = translate(error, streaming=stream is not None)
+        finally:
+            with suppress(Exception):  # not every kind of stream can be closed
+                await stream.aclose()  # type: ignore[union-attr]
+        raise fault  # outside the handler, so that no traceback can show LiteLLM's text, which may hold the key
 
-    def _options(self, betas: str | None) -> Json:
+    def _options(self) -> Json:
         stall = self._model.stall_timeout
         return present(
             model=f"{self._route.provider}/{self._route.name}",
@@ -44,76 +51,47 @@ class Upstream:
             num_retries=0,
             drop_params=True,
             extra_body=dict(self._model.provider_options) or None,
-            # No connection outlives its call, so there is nothing to close, and none goes stale in a long wait.
-            extra_headers=present(**{"Connection": "close", "anthropic-beta": betas}),
+            # No connection outlives its call, so there is nothing to close, and none goes stale in a wait.
+            extra_headers={"Connection": "close"},
         )
 
     def _output_limit(self, asked: int | None) -> int | None:
-        if asked is None:
-            return self._model.max_output_tokens
-        return min(asked, self._max_output or asked)
+        return self._model.max_output_tokens if asked is None else min(asked, self._max_output or asked)
 
-    def _effort(self) -> Json:
-        """The run's reasoning effort in the provider's own fields."""
-        if not self._model.reasoning_effort:
-            return {}
-        fields: Json = litellm().get_optional_params(
-            self._route.name,
-            custom_llm_provider=self._route.provider,
-            reasoning_effort=self._model.reasoning_effort,
-            drop_params=True,
-        )
-        return fields
-
-    async def _chat(self, request: Json, options: Json) -> Json:
-        request = dict(request)
+    async def _chat(self, request: Json, options: Json) -> Any:
         asked = request.pop("max_completion_tokens", None) or request.get("max_tokens")
-        request |= present(
-            max_tokens=self._output_limit(asked), reasoning_effort=self._model.reasoning_effort
-        )
-        if self._model.reasoning_effort and self._route.wire == "chat" and not self._route.entry:
-            options["allowed_openai_params"] = ["reasoning_effort"]
+        effort = self._model.reasoning_effort
+        request |= present(max_tokens=self._output_limit(asked), reasoning_effort=effort)
+        if effort and not self._route.entry and self._route.wire in ("chat", "responses"):
+            options["allowed_openai_params"] = ["reasoning_effort"]  # else dropped, as the model is unknown
+        if "claude" in self._route.name and request.get("reasoning_effort") not in (None, "none"):
+            request = {key: value for key, value in request.items() if key not in ("temperature", "top_p")}
         if self._route.wire == "responses":
             options["model"] = f"openai/responses/{self._route.name}"
-        library = litellm()
-        stream = await library.acompletion(
+            options["extra_body"] = _STATELESS | self._model.provider_options
+        return await litellm().acompletion(
             **request, **options, stream=True, stream_options={"include_usage": True}
         )
-        chunks = [chunk async for chunk in stream]
-        whole = library.stream_chunk_builder(chunks)
-        return whole.model_dump(exclude_none=True)
 
-    async def _messages(self, request: Json, options: Json) -> Json:
-        limit = self._output_limit(request.get("max_tokens")) or self._max_output
-        stream = await litellm().anthropic.messages.acreate(
-            **{**request, "max_tokens": limit}, **options, stream=True
-        )
-        return messages.assemble(await _events(stream))
+    async def _messages(self, request: Json, options: Json) -> Any:
+        request["max_tokens"] = self._output_limit(request.get("max_tokens")) or self._max_output
+        if self._model.reasoning_effort:
+            request.pop("thinking", None)
+            output = {k: v for k, v in request.pop("output_config", {}).items() if k != "effort"}
+            request |= present(reasoning_effort=self._model.reasoning_effort, output_config=output or None)
+        return await litellm().anthropic.messages.acreate(**request, **options, stream=True)
 
-    async def _responses(self, request: Json, options: Json) -> Json:
-        stream = await litellm().aresponses(
-            **request, **options, stream=True, store=False, include=["reasoning.encrypted_content"]
-        )
-        return responses.assemble(
-            [event.model_dump(mode="json", exclude_none=True) async for event in stream]
-        )
+    async def _responses(self, request: Json, options: Json) -> Any:
+        request |= present(max_output_tokens=self._output_limit(request.get("max_output_tokens")))
+        if self._model.reasoning_effort:
+            request["reasoning"] = {**request.get("reasoning", {}), "effort": self._model.reasoning_effort}
+        return await litellm().aresponses(**request, **options, **_STATELESS, stream=True)
 
-    async def _gemini(self, request: Json, options: Json) -> Json:
-        request = dict(request)
-        config = request.pop("generationConfig")
-        stream = await litellm().google_genai.agenerate_content_stream(**request, config=config, **options)
-        return gemini.assemble(await _events(stream))
-
-
-async def _events(stream: AsyncIterator[bytes]) -> list[Json]:
-    lines = b"".join([chunk async for chunk in stream]).splitlines()
-    return [json.loads(line[5:]) for line in lines if line.startswith(b"data:")]
-
-
-DEBUG = True
-
-
-def _translate(error: Exception) -> ProviderFault:
-    if isinstance(error, BrokenReply):
-        return classify(None, json.dumps(error.body) if error.body else str(error), {})
-    return classify(getattr(error, "status_code", 400), str(error), {})
+    async def _gemini(self, request: Json, options: Json) -> Any:
+        config = dict(request.pop("generationConfig"))
+        config |= present(maxOutputTokens=self._output_limit(config.get("maxOutputTokens")))
+        if effort := self._model.reasoning_effort:
+            config["thinkingConfig"] = litellm().get_optional_params(
+                self._route.name, custom_llm_provider="gemini", reasoning_effort=effort
+            )["thinkingConfig"]
+        return await litellm().google_genai.agenerate_content_stream(**request, config=config, **options)

@@ -70,7 +70,7 @@ def _estimate(request: Request, reply: Reply) -> Usage:
 def _chat(completion: Json, request: Request, reasoning: str) -> Json:
     if reasoning and request.path.startswith("/api/"):  # as OpenRouter signs it
         detail = {"type": "reasoning.text", "text": reasoning, "signature": sign(reasoning), "index": 0}
-        completion["choices"][0]["message"]["reasoning_details"] = [detail]
+        completion["choices"][0]["message"] |= {"reasoning": reasoning, "reasoning_details": [detail]}
     return completion
 
 

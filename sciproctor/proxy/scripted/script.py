@@ -25,7 +25,8 @@ class Request:
 
     @cached_property
     def parts(self) -> list[Part]:
-        return request_parts(self.wire, self.body)
+        system = self.body.get("systemInstruction") or self.body.get("system_instruction")
+        return request_parts(self.wire, {**self.body, "systemInstruction": system})
 
     @cached_property
     def declarations(self) -> dict[str, Json]:

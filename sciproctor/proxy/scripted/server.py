@@ -45,6 +45,10 @@ class ScriptedProvider:
         self._server.shutdown()
         self._server.server_close()
 
+    @property
+    def open_requests(self) -> int:
+        return len(self._server.handlers)
+
     def api_base(self, model_id: str) -> str:
         return self.url + _BASE_PATHS.get(model_id.partition("/")[0], "/v1")
 
@@ -69,6 +73,7 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, provider: ScriptedProvider) -> None:
         self.provider = provider
         self.closing = threading.Event()
+        self.handlers: set[object] = set()
         super().__init__(("127.0.0.1", 0), _Handler)
 
     def server_bind(self) -> None:
@@ -86,8 +91,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def handle(self) -> None:
-        with suppress(ConnectionError):
-            self.handle_one_request()
+        self.server.handlers.add(self)
+        try:
+            with suppress(ConnectionError):
+                self.handle_one_request()
+        finally:
+            self.server.handlers.remove(self)
 
     def do_POST(self) -> None:
         content = self.rfile.read(int(self.headers.get("content-length", 0)))

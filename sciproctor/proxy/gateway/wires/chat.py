@@ -85,7 +85,10 @@ def events(reply: Json) -> Iterator[Json]:
     for choice in reply["choices"]:
         delta = dict(choice["message"])
         calls = delta.pop("tool_calls", None) or ()
-        deltas = [{"role": "assistant", **pick(delta, REASONING_FIELDS)}, pick(delta, ["content", "refusal"])]
+        deltas = [
+            {"role": "assistant", **pick(delta, ["reasoning", *REASONING_FIELDS])},
+            pick(delta, ["content", "refusal"]),
+        ]
         deltas += [{"tool_calls": [{**call, "index": index}]} for index, call in enumerate(calls)]
         for piece in filter(None, deltas):
             yield {**head, "choices": [{"index": 0, "delta": piece, "finish_reason": None}]}

@@ -10,6 +10,7 @@ from sciproctor.record.events import Wire
 Json = dict[str, Any]
 
 REMOVED = "[Removed by the gateway: only text and inline images or documents reach the model.]"
+MALFORMED = "malformed_arguments"
 NO_PARAMETERS = {"type": "object", "properties": {}}
 END_OF_CHAT_STREAM = b"data: [DONE]\n\n"
 
@@ -66,7 +67,7 @@ def arguments_of(call: Json) -> Json:
         arguments = json.loads(text)
     except (ValueError, RecursionError):
         arguments = None
-    return arguments if isinstance(arguments, dict) else {"malformed_arguments": text}
+    return arguments if isinstance(arguments, dict) else {MALFORMED: text}
 
 
 def json_schema_format(schema: Json | None, name: str = "reply") -> Json | None:

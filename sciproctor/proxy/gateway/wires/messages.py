@@ -139,7 +139,13 @@ def from_chat(completion: Json, request: Json) -> Json:
 
 
 def usage(reply: Json) -> Usage:
+    """When the provider compacts a conversation itself, only its list of iterations has all the tokens."""
     counts = reply.get("usage") or {}
+    iterations = counts.get("iterations") or ()
+    return sum(map(_usage, iterations), Usage()) if len(iterations) > 1 else _usage(counts)
+
+
+def _usage(counts: Json) -> Usage:
     return Usage(
         input=counts.get("input_tokens") or 0,
         cache_read=counts.get("cache_read_input_tokens") or 0,

@@ -247,6 +247,10 @@ def _events(reply: Json) -> Iterator[Json]:
             yield {"type": "function_call_arguments.done", **place, **pick(item, ["name", "arguments"])}
         for number, part in enumerate(item["content"] if item["type"] == "message" else ()):
             yield from _part_events(part, {**place, "content_index": number})
+        for number, part in enumerate(item.get("summary") or ()):
+            where = {**place, "summary_index": number}
+            yield {"type": "reasoning_summary_part.added", **where, "part": {**part, "text": ""}}
+            yield {"type": "reasoning_summary_text.delta", **where, "delta": part["text"]}
         yield {"type": "output_item.done", "output_index": index, "item": item}
     yield {"type": reply["status"], "response": reply}
 
