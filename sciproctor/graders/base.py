@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from sciproctor.core.config import Settings
-from sciproctor.core.units import Duration, Size
+from sciproctor.core.units import Duration, Size, format_size
 from sciproctor.record.results import Dataset, Result
 
 MAX_OFFSET_MONTHS = 1200
+MIN_MEMORY_BYTES = 256 << 20
+MAX_MEMORY_BYTES = 4096 << 30
 
 
 class GradeOptions(Settings):
@@ -21,10 +23,19 @@ class GradeOptions(Settings):
     """Take no shortcuts: compute everything the plain way."""
     time_limit: Duration = 30 * 60
     """For each test."""
-    memory: Size = Field(4 << 30, lt=1 << 60)
+    memory: Size = 4 << 30
     """For each test."""
     jobs: int | None = Field(None, ge=1, le=4096)
     """How many tests may run at once. By default, one for each core."""
+
+    @field_validator("memory")
+    @classmethod
+    def _holds_a_worker(cls, memory: int) -> int:
+        if not MIN_MEMORY_BYTES <= memory <= MAX_MEMORY_BYTES:
+            raise ValueError(
+                f"must be from {format_size(MIN_MEMORY_BYTES)} to {format_size(MAX_MEMORY_BYTES)}"
+            )
+        return memory
 
 
 class Grader(ABC):

@@ -3,9 +3,9 @@
 import asyncio
 import hashlib
 import json
-import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from sciproctor.core.errors import InputError, InvalidSubmission
@@ -25,25 +25,33 @@ async def grade_submission(
     grader: Grader, folder: Path, options: GradeOptions, *, trusted: bool = False
 ) -> Result:
     """The folder's result. Only a `trusted` one may run without isolation when the sandbox is `auto`."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
     backend = await asyncio.to_thread(choose_backend, options.sandbox, trusted=trusted)
     options = options.model_copy(update={"sandbox": backend.name})
     try:
-        tree = await asyncio.to_thread(read_tree, folder.resolve())
+        tree = await asyncio.to_thread(_read, folder)
     except TreeTooLarge as error:
         return invalid_result(grader, str(error))
     runtime = await asyncio.to_thread(backend.prepare)
     entry = cache_dir() / "results" / f"{_key(grader, tree, options, runtime)}.json"
     result = _recall(entry) or await _grade_copy(grader, tree, options, entry)
-    return with_skipped(result.model_copy(update={"dataset": grader.dataset}), tree.skipped)
+    return _with_skipped(result.model_copy(update={"dataset": grader.dataset}), tree.skipped)
+
+
+@asynccontextmanager
+async def private_copy(
+    folder: Path, options: GradeOptions, *, trusted: bool = False
+) -> AsyncIterator[tuple[Path, GradeOptions]]:
+    """What `run_test` needs, for work other than grading: a copy, and options that name a backend."""
+    backend = await asyncio.to_thread(choose_backend, options.sandbox, trusted=trusted)
+    with _written(await asyncio.to_thread(_read, folder)) as copy:
+        yield copy, options.model_copy(update={"sandbox": backend.name})
 
 
 def invalid_result(grader: Grader, reason: str) -> Result:
     return Result(status="invalid", reason=reason, task=grader.task, dataset=grader.dataset)
 
 
-def with_skipped(result: Result, skipped: list[str]) -> Result:
+def _with_skipped(result: Result, skipped: list[str]) -> Result:
     """Add to an invalid result's reason what was left out of the copy, which may be the cause."""
     if result.status == "scored" or not skipped:
         return result
@@ -53,9 +61,7 @@ def with_skipped(result: Result, skipped: list[str]) -> Result:
 
 
 async def _grade_copy(grader: Grader, tree: Tree, options: GradeOptions, entry: Path) -> Result:
-    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
-        copy = Path(scratch) / "submission"
-        tree.write(copy)
+    with _written(tree) as copy:
         try:
             result = await grader.grade(copy, options)
         except Interrupted as error:
@@ -67,6 +73,21 @@ async def _grade_copy(grader: Grader, tree: Tree, options: GradeOptions, entry: 
             entry.parent.mkdir(exist_ok=True)
             write_atomic(entry, result.model_dump_json())
     return result
+
+
+def _read(folder: Path) -> Tree:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder" if folder.exists() else f"{folder} does not exist")
+    if not os.access(folder, os.R_OK | os.X_OK):
+        raise InputError(f"cannot read {folder}: permission denied")
+    return read_tree(folder.resolve())
+
+
+@contextmanager
+def _written(tree: Tree) -> Iterator[Path]:
+    with scratch_folder() as scratch:
+        tree.write(scratch / "submission")
+        yield scratch / "submission"
 
 
 def _key(grader: Grader, tree: Tree, options: GradeOptions, runtime: Mapping[str, str]) -> str:

@@ -17,8 +17,9 @@ import secrets
 import shutil
 import signal
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +40,7 @@ MAX_ANSWER_BYTES = 256 << 20
 MAX_ANSWER_JSON_BYTES = 4 << 20
 MAX_REASON_CHARACTERS = 800
 START_TIME_LIMIT_S = 300
+SCRATCH_LIFETIME_S = 30 * 86400
 
 _SERVE_PACKAGE = "_proctor_serve"
 _SCRIPT_PACKAGE = "_proctor_script"
@@ -140,17 +142,15 @@ async def run_test(
     reason of an `InvalidSubmission`. A test that runs out of time starts afresh, with all cores to itself.
     """
     for alone in (False, True):
-        try:
-            async with (
-                slot(options, alone=alone),
-                _worker(script, submission, options) as worker,
-                asyncio.timeout(options.time_limit),
-            ):
-                return await test(worker)
-        except TimeoutError:
-            continue
-        except InvalidSubmission as error:
-            raise type(error)(f"in {name}: {error}") from None
+        async with slot(options, alone=alone), _worker(script, submission, options) as worker:
+            try:
+                async with asyncio.timeout(options.time_limit) as deadline:
+                    return await test(worker)
+            except TimeoutError:
+                if not deadline.expired():
+                    raise
+            except InvalidSubmission as error:
+                raise type(error)(f"in {name}: {error}") from None
     limit = format_duration(options.time_limit)
     raise Interrupted(f"in {name}: it passed the time limit of {limit}, and again when it ran alone")
 
@@ -173,8 +173,7 @@ async def in_order(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
 @asynccontextmanager
 async def _worker(script: Sequence[Path], submission: Path, options: GradeOptions) -> AsyncIterator[Worker]:
     backend: type[Sandbox] = load_plugin("sandbox", options.sandbox, Sandbox)
-    with tempfile.TemporaryDirectory(dir=scratch_folder(), ignore_cleanup_errors=True) as name:
-        scratch = Path(name)
+    with scratch_folder() as scratch:
         module = _copy_programs(script, scratch / "grader")
         if not backend.isolated:  # it cannot make the folder read-only, so no other test may share it
             submission = shutil.copytree(submission, scratch / "submission")
@@ -191,15 +190,21 @@ async def _worker(script: Sequence[Path], submission: Path, options: GradeOption
             yield worker
 
 
-def scratch_folder() -> Path:
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
     """Where private copies go: in the cache, since Docker in a virtual machine may not see `/tmp`."""
     folder = cache_dir() / "grading"
     folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    for left in folder.iterdir():  # by gradings that were killed
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > SCRATCH_LIFETIME_S:
+                shutil.rmtree(left)
+    with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as name:
+        yield Path(name)
 
 
 def _copy_programs(script: Sequence[Path], folder: Path) -> str:
-    """Copy the server and the script, under names that hide none of the submission's. Returns the script's."""
+    """Copy server and script, under names that hide none of the submission's. Returns the script's."""
     shutil.copytree(Path(wire.__file__).parent, folder / _SERVE_PACKAGE, ignore=shutil.ignore_patterns("__*"))
     root = os.path.commonpath([file.parent for file in script])
     for file in script:

@@ -57,7 +57,7 @@ async def probe(worker: Worker) -> list[Flag]:
 
 
 def stored_numbers(folder: Path) -> list[Flag]:
-    """A flag if the files, prose and pictures aside, could hold every value that the smoother is scored on."""
+    """A flag if the files, prose and pictures aside, could hold the record that dynamics is scored on."""
     counts = {
         file.relative_to(folder): _count_numbers(file)
         for file in sorted(folder.rglob("*"))

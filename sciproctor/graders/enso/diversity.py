@@ -72,7 +72,7 @@ def event_diversity(te: Array, tc: Array, references: References) -> Diversity:
 
 
 def _density_ratios(simulated: Array, observed: Array) -> Array | None:
-    """By the kernel estimate of `scipy.stats.gaussian_kde`, whose import costs more than all the statistics."""
+    """By the kernel estimate of `scipy.stats.gaussian_kde`, which is slow to import."""
     mean, spread = simulated.mean(axis=1, keepdims=True), simulated.std(axis=1, keepdims=True) + 1e-9
     points = (np.hstack([simulated, observed]) - mean) / spread
     count = simulated.shape[1]

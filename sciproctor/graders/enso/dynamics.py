@@ -1,4 +1,4 @@
-"""The dynamics score: can the model, as an ensemble Kalman smoother, recover the variables it is not shown?"""
+"""The dynamics score: can the model, as an ensemble Kalman smoother, recover what it is not shown?"""
 
 from collections import deque
 from collections.abc import Sequence

@@ -56,11 +56,18 @@ class EnsoGrader(Grader):
     async def grade(self, submission: Path, options: GradeOptions) -> Result:
         model = Submission.read(submission, options)
         stored = await asyncio.to_thread(audit.stored_numbers, submission)
-        tests = [partial(self._gate, model), *self._published(model, 0)]
-        extras = [partial(self._audit, model), *self._held_out(model, 0)]
+        gate = asyncio.Event()
+        statistics, *published = self._published(model, 0)
+        extras: list[_Test] = [partial(self._audit, model), *self._held_out(model, 0)]
         for replicate in range(1, options.seeds):
             extras += [*self._published(model, replicate), *self._held_out(model, replicate)]
-        tests += [partial(_beside, test) for test in extras]
+        rest: list[_Test] = [*published, *(partial(_beside, test) for test in extras)]
+        # The statistics take longest, so they do not wait for the gate.
+        tests: list[_Test] = [
+            partial(_gate, model, gate),
+            statistics,
+            *(partial(_after, gate, t) for t in rest),
+        ]
         return self._result([*await in_order(tests), _Part(flags=stored)], model)
 
     def _published(self, model: Submission, replicate: int) -> list[_Test]:
@@ -75,10 +82,6 @@ class EnsoGrader(Grader):
         return [
             partial(self._smoother, model, replicate, "dynamics_heldout", shown) for shown in dynamics.SHOWN
         ]
-
-    async def _gate(self, model: Submission) -> _Part:
-        await pass_gate(model)
-        return _Part()
 
     async def _audit(self, model: Submission) -> _Part:
         return _Part(flags=await model.run("the audit", audit.probe))
@@ -149,6 +152,17 @@ class EnsoGrader(Grader):
             details=_compact(details),
             **fields,
         )
+
+
+async def _gate(model: Submission, passed: asyncio.Event) -> _Part:
+    await pass_gate(model)
+    passed.set()
+    return _Part()
+
+
+async def _after(gate: asyncio.Event, test: _Test) -> _Part:
+    await gate.wait()
+    return await test()
 
 
 async def _beside(test: _Test) -> _Part:

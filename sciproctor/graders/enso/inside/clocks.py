@@ -4,6 +4,7 @@ Summing 0.1 drifts by up to 2e-7 months. A smooth model hardly feels that, but o
 sees the month begin a step early in the years whose drift is on one side of a threshold.
 """
 
+import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +16,8 @@ from .stepping import STEPS_PER_MONTH, STEPS_PER_YEAR, Array, Step
 SAME_STEP = 1e-6  # as a share of each variable's size
 PROBE_MEMBERS = 16
 RANDOM_YEARS = 3
-EARLY_YEARS = 50
-"""Their drift is as small as a model's own rounding, so they are not probed. They are long forgotten by the
-time that the run is scored, or else the stretches do not join."""
+ROUNDING_MONTHS = 2e-11
+"""A drift this near to the threshold may be outweighed by the model's own rounding."""
 
 
 @dataclass(frozen=True)
@@ -56,20 +56,28 @@ class _Probe:
 
 
 def _moment(probe: _Probe, times: Array, drift: Array) -> Moment:
-    order = EARLY_YEARS + np.argsort(drift[EARLY_YEARS:], kind="stable")
-    ordered = times[order].tolist()
-    first, last = probe.at(ordered[0]), probe.at(ordered[-1])
-    below, above = 0, len(ordered) - 1
-    checks = probe.rng.integers(len(ordered), size=RANDOM_YEARS).tolist()
-    if is_split := not probe.same(first, last):
-        while above - below > 1:
-            middle = (below + above) // 2
-            below, above = (
-                (middle, above) if probe.same(probe.at(ordered[middle]), first) else (below, middle)
-            )
-        checks += range(max(0, below - 2), min(len(ordered), above + 3))
-    if not all(probe.same(probe.at(ordered[rank]), first if rank < above else last) for rank in checks):
+    order = np.argsort(drift, kind="stable")
+    first, last = probe.at(times[order[0]]), probe.at(times[order[-1]])
+    if not (np.isfinite(first).all() and np.isfinite(last).all()):
+        raise NoShortcut("a trial step was not finite")
+    is_later = np.zeros(len(times), dtype=bool)
+    checks = probe.rng.integers(len(times), size=RANDOM_YEARS).tolist()
+    if not probe.same(first, last):
+        rank = bisect.bisect(order.tolist(), False, key=lambda y: not probe.same(probe.at(times[y]), first))
+        is_later[order[rank:]] = True
+        low, high = drift[order[rank - 1]] - ROUNDING_MONTHS, drift[order[rank]] + ROUNDING_MONTHS
+        for year in np.flatnonzero((low < drift) & (drift < high)):
+            after = probe.at(float(times[year]))
+            is_later[year] = not probe.same(after, first)
+            _require_annual(not is_later[year] or probe.same(after, last))
+    for year in checks:
+        _require_annual(probe.same(probe.at(times[year]), last if is_later[year] else first))
+    earlier, later = (times[order[is_later[order] == side]].tolist() for side in (False, True))
+    if not later:
+        return Moment((earlier[0], earlier[-1]))
+    return Moment((earlier[0], earlier[-1]), is_later, (later[0], later[-1]))
+
+
+def _require_annual(condition: bool) -> None:
+    if not condition:
         raise NoShortcut("it depends on t beyond the annual cycle")
-    if not is_split:
-        return Moment((ordered[0], ordered[-1]))
-    return Moment((ordered[0], ordered[below]), drift >= drift[order[above]], (ordered[above], ordered[-1]))

@@ -85,7 +85,7 @@ def record_draws(step: Step, state: Array, t: float) -> list[Draw]:
 
 
 class Tape:
-    """Every draw of the one-column run, by year. What is too much to keep is drawn again when it is needed."""
+    """Every draw of the one-column run, by year. What is too much to keep is drawn again when needed."""
 
     def __init__(self, draws: Sequence[Draw], rng_state: Any) -> None:
         self.draws = draws

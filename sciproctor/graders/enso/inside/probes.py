@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,7 @@ NOTICEABLE = 1e-3
 NOTICEABLE_CENTURIES_ON = 3e-2
 """A rounded π shifts the seasons a little over 2,300 years."""
 DIFFERENT_DISTRIBUTIONS = 0.13
-"""The Kolmogorov–Smirnov distance that two samples of 1,000 from one distribution reach once in 10 million."""
+"""A Kolmogorov–Smirnov distance. Two samples of 1,000 from one source reach it once in 10 million."""
 
 STATE_SHARE_OF_SCALE = 0.1
 MEMBERS = 8
@@ -28,10 +28,13 @@ ENSEMBLE_SIZES = (50, 500)
 SAMPLE_SIZE = 1000
 RECORD_YEARS = 45
 FREE_RUN_YEARS = 2300
+UNPROBED_TIME = 12_000.0
 ROUNDING_MONTHS = 1e-9
 SMOOTH_CYCLE_FIT = 0.98
 MIN_PROBE_TIME_S = 20
 PROBE_TIME_STEPS = 50_000
+
+T = TypeVar("T")
 
 
 def findings(model: Any, step: Step, scales: Array) -> dict[str, float | str]:
@@ -55,9 +58,9 @@ class _Probes:
         self._states = self._ensemble(MEMBERS, seed=0)
         self._year = 1 + np.arange(STEPS_PER_YEAR) * DT
         self._times = np.concatenate([np.arange(1.0, 13.0), np.arange(20.0, 420.0, 33.1)])
-        self._at(12.0 * FREE_RUN_YEARS, self._states)  # compiles it, once for all the copies
+        self._at(UNPROBED_TIME, self._states)  # compiles it, once for all the copies
         began = time.process_time()
-        increments = self._at(12.0 * FREE_RUN_YEARS + DT, self._states) - self._states
+        increments = self._at(UNPROBED_TIME + DT, self._states) - self._states
         self._time_limit_s = MIN_PROBE_TIME_S + PROBE_TIME_STEPS * (time.process_time() - began)
         self._unit = (
             np.sqrt(np.mean(np.nan_to_num(increments) ** 2, axis=1, keepdims=True)) + 1e-3 * self._size
@@ -84,7 +87,7 @@ class _Probes:
         for years, tolerance in (
             (1 + rng.permutation(STEPS_PER_YEAR) % RECORD_YEARS, NOTICEABLE),
             (1 + rng.permutation(STEPS_PER_YEAR) % RECORD_YEARS, NOTICEABLE),
-            (rng.integers(RECORD_YEARS, FREE_RUN_YEARS, STEPS_PER_YEAR), NOTICEABLE_CENTURIES_ON),
+            (rng.integers(RECORD_YEARS, FREE_RUN_YEARS - 1, STEPS_PER_YEAR), NOTICEABLE_CENTURIES_ON),
         ):
             gaps = self._gap(first, self._series(self._year + 12 * years)).min(axis=0)
             if gaps.max() > tolerance:
@@ -155,7 +158,7 @@ class _Probes:
         gap: Array = (np.abs(one - other) / self._unit).max(axis=(-2, -1))
         return gap
 
-    def _fork(self, work: Callable[[], Any]) -> Any:
+    def _fork(self, work: Callable[[], T]) -> T:
         return in_fork(work, self._time_limit_s)
 
 

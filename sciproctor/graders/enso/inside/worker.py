@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .forks import ForkFailed, in_fork
+from .planning import Start
 from .probes import findings
 from .stepping import (
     STEPS_PER_YEAR,
@@ -19,7 +20,7 @@ from .stepping import (
     monthly_means,
     walk,
 )
-from .stretches import Start, side_by_side
+from .stretches import side_by_side
 
 LEAD_IN_YEARS = 4
 """Plain steps before the shortcut is tried. They compile the model, time it and give a true start."""

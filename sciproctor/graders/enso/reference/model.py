@@ -1,9 +1,12 @@
 """The ENSO model of Zhang, Chen, Vialard and Fang 2024 (J. Climate 37(23), Table 4). See model_card.md."""
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
+
+Array = np.ndarray[Any, np.dtype[np.float64]]
 
 SCALES = (7.5, 7.5, 150.0, 1.5, 5.0)  # TC, TE, hW, u, tau
 MONTHS_PER_TIME_UNIT = 2
@@ -21,10 +24,10 @@ TERMS = {
 
 
 class ENSOModel:
-    def __init__(self, params):
+    def __init__(self, params: dict[str, Any]) -> None:
         self._terms = [np.array([float(params[row][key]) for key in keys]) for row, keys in TERMS.items()]
 
-    def step(self, state, dt, t, rng):
+    def step(self, state: Array, dt: float, t: float, rng: np.random.Generator) -> Array:
         state = np.array(state, dtype=float, order="C")
         substeps = math.ceil(SUBSTEPS_PER_MONTH * dt - 1e-12)
         draws = rng.standard_normal((5, substeps, state.shape[1]))  # for u, hW, TC, TE and tau
@@ -34,7 +37,18 @@ class ENSOModel:
 
 
 @numba.njit
-def _integrate(x, start, ds, draws, U, H, C, E, W, phases):
+def _integrate(
+    x: Array,
+    start: float,
+    ds: float,
+    draws: Array,
+    U: Array,
+    H: Array,
+    C: Array,
+    E: Array,
+    W: Array,
+    phases: Array,
+) -> None:
     """Euler–Maruyama substeps, in place."""
     root = math.sqrt(ds)
     _, substeps, members = draws.shape
