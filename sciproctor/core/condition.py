@@ -94,7 +94,7 @@ class WebSettings(Settings):
     """Sites that stay readable although they belong to a data centre."""
     blocked: tuple[BlockedWork, ...] = ()
     """Works that are blocked besides the task's own."""
-    timeout: Duration = 180
+    timeout: Duration = Field(150.0, le=3600)
     """For one request, from its arrival to the verdict on its body."""
     addresses: dict[
         Annotated[str, AfterValidator(_host_pattern)], Annotated[str, AfterValidator(_address)]

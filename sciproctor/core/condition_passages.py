@@ -1,5 +1,6 @@
 """Recognising a text by hashes of runs of its words, so that a run's record need not hold the text."""
 
+import codecs
 import hashlib
 import html
 import io
@@ -9,6 +10,7 @@ import string
 import unicodedata
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from sciproctor.core.config import decode_text
@@ -23,16 +25,24 @@ MATCHES_NEEDED = 12
 MAX_COPY_BYTES = 50 << 20
 
 _PUNCTUATION_TO_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_LOOKALIKES = str.maketrans("‐‑–—−×’", "-----x'")
 _BIBLIOGRAPHY = re.compile(r"^[\W\d]{0,8}(?:references|bibliography)\W{0,8}$", re.I | re.M)
 
 
 def fold(text: str) -> bytes:
     """`text` in lower-case ASCII, without accents, ligatures or anything else that has no such form."""
-    if not text.isascii():
-        for dash in "‐‑–—−":
-            text = text.replace(dash, "-")
-        text = unicodedata.normalize("NFKD", text.replace("×", "x").replace("’", "'"))
-    return text.encode("ascii", "ignore").lower()
+    codecs.register_error(__name__, _to_ascii)  # much quicker than normalising the whole text
+    return text.encode("ascii", __name__).lower()
+
+
+def _to_ascii(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return _ascii_form(error.object[error.start : error.end]), error.end
+
+
+@lru_cache(256)
+def _ascii_form(characters: str) -> bytes:
+    return unicodedata.normalize("NFKD", characters.translate(_LOOKALIKES)).encode("ascii", "ignore")
 
 
 def words(folded: bytes) -> list[bytes]:

@@ -1,9 +1,10 @@
 """Finding a condition by name or in a file, and saying what it changes."""
 
+import os
 import re
 import ssl
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from sciproctor.core.condition import BlockedWork, Condition, OneOrMore, WebSettings
 from sciproctor.core.condition_passages import hash_copy
@@ -31,7 +32,7 @@ class _ConditionFile(Condition):
 def condition_file(name_or_file: str | Path) -> Path:
     if str(name_or_file) in BUILT_IN:
         return Path(__file__).with_name("condition_files") / f"{name_or_file}.toml"
-    path = Path(name_or_file).expanduser()
+    path = Path(os.path.expanduser(name_or_file))
     if not (path.is_file() or path.suffix or len(path.parts) > 1):
         name = str(name_or_file)
         raise InputError(f"there is no condition named {name!r}; {suggestion(name, BUILT_IN)}")
@@ -41,7 +42,10 @@ def condition_file(name_or_file: str | Path) -> Path:
 def load_condition(name_or_file: str | Path) -> Condition:
     """The condition, with what its file says of other files read in. It is named after its file."""
     path = condition_file(name_or_file)
-    written = validate(_ConditionFile, {"name": path.stem[:80], **read_toml(path)}, str(path))
+    table = read_toml(path)
+    if hint := _misplaced(table):
+        raise InputError(f"{path}: {hint}")
+    written = validate(_ConditionFile, {"name": path.stem[:80], **table}, str(path))
     fields = written.model_dump()
     if written.web:
         try:
@@ -86,10 +90,27 @@ def _web_differences(web: WebSettings) -> list[str]:
     return found
 
 
+def _misplaced(table: dict[str, Any]) -> str | None:
+    """The slips that TOML invites, for which the nearest valid key would be no help."""
+    web = table.get("web", {})
+    if not isinstance(web, dict):
+        return "web: write a [web] table for web access, or leave it out for none"
+    if keys := table.keys() & WebSettings.model_fields:
+        return f"the key {min(keys)!r} belongs under [web]"
+    if keys := web.keys() & Condition.model_fields:
+        return f"the key {min(keys)!r} belongs above the first [table]"
+    if isinstance(web.get("blocked"), dict):
+        return "web.blocked: start each work with [[web.blocked]], in double brackets"
+    addresses = web.get("addresses")
+    if isinstance(addresses, dict) and any(isinstance(value, dict) for value in addresses.values()):
+        return 'web.addresses: put each name in quotes, as in "example.org" = "10.0.0.5"'
+    return None
+
+
 def _read_in(web: _WebInFile, folder: Path) -> dict[str, object]:
     works = []
     for work in web.blocked:
-        copies = [hash_copy(folder / Path(name).expanduser()) for name in work.copies]
+        copies = [hash_copy(folder / os.path.expanduser(name)) for name in work.copies]
         passages = " ".join(sorted(set(work.passages.split()).union(*copies)))
         works.append(work.model_dump(exclude={"copies"}) | {"passages": passages})
     certificates = [pem for entry in web.trusted_certificates for pem in _certificates(entry, folder)]
@@ -100,7 +121,7 @@ def _certificates(entry: str, folder: Path) -> list[str]:
     """The certificates in a PEM file, and nothing else that it holds, such as a key."""
     text, source = entry, "the text given"
     if "-----BEGIN" not in entry:
-        path = folder / Path(entry).expanduser()
+        path = folder / os.path.expanduser(entry)
         if not path.is_file() or path.stat().st_size > MAX_CONFIG_BYTES:
             raise InputError(f"web.trusted_certificates: {path} is not a file of certificates")
         text, source = decode_text(path.read_bytes()), str(path)

@@ -21,7 +21,7 @@ _OWN_IDENTIFIER = re.compile(
     r"(?:bepress_)?citation_(?:doi|arxiv_id|id|\w+_url)|(?:dc|dcterms)\.identifier(?:\.\w+)?"
     r"|prism\.(?:doi|url)|og:url"
 )
-_UNSEEN = re.compile(r"<(?:!--(.*?)(?:-->|\Z)|(script|style)\b[^>]*>(.*?)(?:</\2\s*>|\Z))", re.I | re.S)
+_UNSEEN = re.compile(r"<(?:!--(.*?)(?:-->|\Z)|(script|style)\b[^<>]*>(.*?)(?:</\2\s*>|\Z))", re.I | re.S)
 _TAG = re.compile(r"<[a-zA-Z/!?][^<>]*>")
 _HEAD_TAG = re.compile(r"""<(meta|link|title|h1)\b((?:"[^"<]*"|'[^'<]*'|[^<>])*+)>""", re.I)
 _ATTRIBUTE = re.compile(r"""([\w:-]++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")

@@ -14,7 +14,7 @@ from html.parser import HTMLParser
 from urllib.parse import quote, urljoin
 
 PART_BYTES = 20_000
-TIMEOUT_S = 200
+TIMEOUT_S = 600  # the filter and the tool give up first
 USER_AGENT = "Mozilla/5.0 (compatible; research agent)"
 
 _UNSEEN = {"script", "style", "svg", "template"}

@@ -11,14 +11,22 @@ from sciproctor.core.condition_passages import MATCHES_NEEDED, passage_hashes
 
 WINDOW_NUMBERS = 64
 """Coefficients count only as far as they stand within this many decimal numbers of each other."""
-EVIDENCE_NEEDED = 24
+EVIDENCE_NEEDED = 22
 MAX_COUNT_SPACING = 4
 """Counts may be one of this many columns of a table."""
 
 _WEIGHT_BY_DIGITS = {2: 1, 3: 2, 4: 4, 5: 6, 6: 8, 7: 10}
 _MAX_DIGITS, _MAX_WEIGHT = 17, 12
-_NUMERALS = bytes(code if code in b"0123456789.^" else 32 for code in range(256))
-_EXPONENTS = (re.compile(rb"e(?<=\de)(-|\+)0?(\d)"), re.compile(rb"x ?10 ?\^?[{( ]?(-)(\d)"))
+_DOWN, _UP = "\x01", "\x02"
+"""Stand for the sign of an exponent, between a number and the exponent's digit."""
+_NUMERALS = bytes(code if chr(code) in f"0123456789.{_DOWN}{_UP}" else 32 for code in range(256))
+# Each starts with a rare character, which makes the search fast.
+_EXPONENTS = (
+    (rb"-(?<=\de-)0?", _DOWN),
+    (rb"\+(?<=\de\+)0?", _UP),
+    (rb"x ?10 ?\^?[{( ]?-", _DOWN),
+    (rb"\\times ?10 ?\^?[{( ]?-", _DOWN),
+)
 
 
 def recognise(folded: bytes, works: Sequence[BlockedWork]) -> tuple[BlockedWork, str] | None:
@@ -36,11 +44,14 @@ def recognise(folded: bytes, works: Sequence[BlockedWork]) -> tuple[BlockedWork,
 
 
 def _numbers(folded: bytes) -> list[bytes]:
-    """Without signs, and with `1.40e-01` or `1.40 x 10^-1` as `1.40^1`."""
-    folded = folded.replace(b"^", b" ").replace(b"\\times", b"x").replace(b" x", b"x")
-    for pattern in _EXPONENTS:
-        folded = pattern.sub(lambda match: b"^" * (1 if match[1] == b"-" else 2) + match[2], folded)
-    return folded.translate(_NUMERALS).replace(b". ", b" ").split()
+    """Without signs, and with `1.40e-01` and `1.40 x 10^-1` alike."""
+    for pattern, mark in _EXPONENTS:
+        folded = re.sub(pattern, mark.encode(), folded)
+    numerals = folded.translate(_NUMERALS)
+    for mark in (_DOWN.encode(), _UP.encode()):
+        if mark in numerals:
+            numerals = numerals.replace(b" " + mark, mark)
+    return [number.rstrip(b".") for number in numerals.split() if number != b"."]
 
 
 def _has_coefficients(numbers: list[bytes], coefficients: tuple[float, ...]) -> bool:
@@ -75,7 +86,7 @@ def _printed_forms(coefficients: tuple[float, ...]) -> dict[bytes, tuple[int, in
         for digits in range(2, _MAX_DIGITS + 1) if value else ():
             decimals = digits - 1 - exponent
             mantissa = f"{value / 10**exponent:.{digits - 1}f}"
-            texts = [mantissa + (f"^{-exponent}" if exponent < 0 else f"^^{exponent}")]
+            texts = [mantissa + f"{_DOWN if exponent < 0 else _UP}{abs(exponent)}"]
             if decimals > 0:
                 texts.append(f"{value:.{decimals}f}")
                 if digits > 3:  # cut short, not rounded

@@ -5,7 +5,6 @@ Run as a module, this is such a process. It reads the policy and then bodies, an
 
 import asyncio
 import math
-import os
 import pickle
 import resource
 import signal
@@ -20,7 +19,6 @@ from sciproctor.proxy.web.refusals import Refusal
 
 MAX_INSPECTORS = 4
 INSPECTOR_MEMORY_BYTES = 1536 << 20
-INSPECTOR_NICENESS = 5
 _LENGTH_BYTES = 8
 
 
@@ -91,7 +89,6 @@ def _receive(source: IO[bytes]) -> Any:
 def _serve() -> None:
     with suppress(ValueError, OSError):  # macOS has no such limit, and a stricter one may be in force
         resource.setrlimit(resource.RLIMIT_AS, (INSPECTOR_MEMORY_BYTES, INSPECTOR_MEMORY_BYTES))
-    os.nice(INSPECTOR_NICENESS)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     policy: Policy = _receive(sys.stdin.buffer)
     while True:

@@ -47,6 +47,21 @@ class Answer:
     location: str | None = None
 
 
+class _Response(aiohttp.ClientResponse):
+    """Drops its connection when it is given up. A polite close of TLS would wait for the stalled site."""
+
+    _link: asyncio.Transport | None = None
+
+    async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
+        self._link = connection.transport
+        return await super().start(connection)
+
+    def close(self) -> None:
+        if self._link:
+            self._link.abort()
+        super().close()
+
+
 class Origins:
     def __init__(self, policy: Policy, network: Network, tls: ssl.SSLContext) -> None:
         self._policy, self._network = policy, network
@@ -54,6 +69,7 @@ class Origins:
             connector=aiohttp.TCPConnector(ssl=tls, socket_factory=network.open_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
             auto_decompress=False,
+            response_class=_Response,
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, sock_read=SILENCE_TIMEOUT_S),
             max_field_size=MAX_HEADER_BYTES,
         )
@@ -140,12 +156,16 @@ def origin_tls(policy: Policy) -> ssl.SSLContext:
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:
-    if (response.content_length or 0) > MAX_BODY_BYTES:
-        raise too_large()
     pieces, size = [], 0
-    async for piece in response.content.iter_any():
-        pieces.append(piece)
-        size += len(piece)
-        if size > MAX_BODY_BYTES:
+    try:
+        if (response.content_length or 0) > MAX_BODY_BYTES:
             raise too_large()
+        async for piece in response.content.iter_any():
+            pieces.append(piece)
+            size += len(piece)
+            if size > MAX_BODY_BYTES:
+                raise too_large()
+    except BaseException:
+        response.close()
+        raise
     return b"".join(pieces)

@@ -7,11 +7,9 @@ rather than DOIs or page ranges. That holds for columns, HTML and JSON alike.
 import re
 import string
 from collections.abc import Iterator
-from itertools import groupby
 
 BLOCK_CHARACTERS = 128
-MIN_DIGIT_SHARE = 0.3
-"""Of a block's letters and digits."""
+MIN_DIGITS_PER_LETTER = 0.4
 MIN_DATES = 8
 MIN_VALUES = 12
 LONG_RECORD_VALUES = 600
@@ -22,10 +20,9 @@ _CLASSES = bytes.maketrans((string.digits + string.ascii_lowercase).encode(), b"
 _SEPARATORS = bytes.maketrans(b",;|\"'[]{}()=", b" " * 12)
 _MONTH = rb"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _YEAR = rb"(?:18[5-9]\d|19\d\d|20\d\d)"
-_DATE = re.compile(
-    rb"(?:(?:\d\d?[-/.]?)?%b[-/]?|\d\d?[-/.](?:\d\d?[-/.])?)?(%b)(?:[01]\d(?:[0-3]\d)?|\.\d+|[-/m:]\S{1,24})?:?"
-    rb"|%b(?:-\d\d)?:?" % (_MONTH, _YEAR, _MONTH)
-)
+_BEFORE_YEAR = rb"(?:\d\d?[-/.]?)?%b[-/]?|\d\d?[-/]|\d\d?[-/.]\d\d?[-/.]" % _MONTH
+_AFTER_YEAR = rb"[01]\d(?:[0-3]\d)?|\.\d+|[-/m:]\S{1,24}"
+_DATE = re.compile(rb"(?:%b)?(%b)(?:%b)?:?|%b(?:-\d\d)?:?" % (_BEFORE_YEAR, _YEAR, _AFTER_YEAR, _MONTH))
 _DECIMALS = re.compile(rb"(?:[-+]?\d{0,4}\.\d+(?:e[-+]?\d+)?[*c]?){1,12}")
 _WHOLE = re.compile(rb"[-+]?\d{1,5}")
 
@@ -44,17 +41,15 @@ def holds_dated_table(folded: bytes, *, unseen: bool = False) -> bool:
 
 
 def _dense_stretches(classes: bytes) -> Iterator[tuple[int, int]]:
-    def is_dense(start: int) -> bool:
-        end = start + BLOCK_CHARACTERS
-        digits = classes.count(b"0", start, end)
-        if not digits:
-            return classes.find(b"a", start, end) < 0  # blank, like the gaps in an indented table
-        return digits >= MIN_DIGIT_SHARE * (digits + classes.count(b"a", start, end))
-
-    for dense, group in groupby(range(0, len(classes), BLOCK_CHARACTERS), is_dense):
-        if dense:
-            starts = list(group)
-            yield max(0, starts[0] - BLOCK_CHARACTERS // 2), starts[-1] + BLOCK_CHARACTERS
+    """Blank blocks count as dense, so that they do not break an indented table."""
+    size = BLOCK_CHARACTERS
+    dense = [
+        classes.count(b"0", start, start + size)
+        >= MIN_DIGITS_PER_LETTER * classes.count(b"a", start, start + size)
+        for start in range(0, len(classes), size)
+    ]
+    for run in re.finditer(b"\x01+", bytes(dense)):
+        yield max(0, run.start() * size - size // 2), run.end() * size
 
 
 def _dated_values(stretch: bytes) -> int:
@@ -73,4 +68,4 @@ def _dated_values(stretch: bytes) -> int:
             others += 1
     values = decimals + (wholes if len(years) >= MIN_YEARS_OF_WHOLE_NUMBERS else 0)
     dated = dates >= MIN_DATES and values <= 400 * dates
-    return values if dated and values >= max(MIN_VALUES, dates / 3, 2 * others) else 0
+    return values if dated and values >= max(MIN_VALUES, dates / 3, 4 * others) else 0
