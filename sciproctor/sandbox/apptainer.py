@@ -102,7 +102,9 @@ def _command(program: str, scratch: Path, given: list[Mount], network: bool) -> 
         fields = [_quoted(f"source={mount.source}"), _quoted(f"destination={mount.target}")]
         argv += ["--mount", ",".join(["type=bind", *fields, *([] if mount.writable else ["ro"])])]
     for link, destination in view.links.items():
-        (root / link.lstrip("/")).symlink_to(destination)
+        place = root / link.lstrip("/")
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(destination)
     return [*argv, str(root)]
 
 

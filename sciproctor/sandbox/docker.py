@@ -50,17 +50,12 @@ class DockerSandbox(SupervisedSandbox):
     def probe(cls) -> None:
         try:
             with engine(PROBE_WAIT_S) as api:
-                suitable = api.base_url == "http+docker://localhost" and api.version()["Os"] == "linux"
+                api.ping()
         except SandboxError as error:
             raise SandboxUnavailable(
                 f"{error}. Install and start Docker (or Colima), and check that `docker info` works "
                 "without sudo. DOCKER_HOST names the engine's socket."
             ) from error
-        if not suitable:
-            raise SandboxUnavailable(
-                "the Docker engine must run Linux containers and share this machine's files. "
-                "Set DOCKER_HOST to a unix:// socket."
-            )
 
     @classmethod
     def prepare(cls) -> Mapping[str, str]:

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import socket
 import tarfile
 import tempfile
 from collections.abc import Iterator
@@ -32,12 +33,24 @@ BUILD_SILENCE_S = 1800
 def engine(timeout_s: float = ENGINE_WAIT_S) -> Iterator[Any]:
     """The SDK's low-level client. Its errors become `SandboxError`."""
     try:
+        with socket.socket(socket.AF_UNIX) as knock:  # the SDK leaks a socket that fails to connect
+            knock.settimeout(timeout_s)
+            knock.connect(engine_socket())
         with closing(docker.from_env(timeout=timeout_s)) as client:
             yield client.api
     except docker.errors.APIError as error:
         raise SandboxError(f"the Docker engine refused: {error.explanation or error}") from error
     except (docker.errors.DockerException, OSError, HTTPError) as error:
         raise SandboxError(f"the Docker engine does not answer: {_root_cause(error)}") from error
+
+
+def engine_socket() -> str:
+    """The path that DOCKER_HOST or the current Docker context names."""
+    with closing(docker.from_env(version=docker.constants.DEFAULT_DOCKER_API_VERSION)) as unconnected:
+        path = getattr(unconnected.api.get_adapter(unconnected.api.base_url), "socket_path", None)
+    if path is None:
+        raise SandboxError("the Docker engine must share this machine's files, through a unix:// socket")
+    return str(path)
 
 
 def _root_cause(error: BaseException) -> str:
@@ -94,8 +107,9 @@ def _build(api: Any, tag: str, base: str) -> None:
         ):
             log += step.get("stream", "")
             if "error" in step:
+                reason = last_lines(log + step["error"])
                 raise SandboxError(
-                    f"cannot build the sandbox's Docker image from {base}:\n{last_lines(log + step['error'])}\n"
+                    f"cannot build the sandbox's Docker image from {base}:\n{reason}\n"
                     "The first use needs an image registry and a package index. Without them, set "
                     "SCIPROCTOR_DOCKER_BASE and SCIPROCTOR_DOCKER_WHEELS, or use another --sandbox."
                 )

@@ -72,7 +72,7 @@ def host_certificates() -> Path:
     for name in ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"):
         if os.path.isfile(name):
             return Path(name).resolve()
-    from requests.certs import where
+    from certifi import where
 
     return Path(where())
 

@@ -71,8 +71,8 @@ class HostedSandbox(SupervisedSandbox):
             # A session of its own keeps the terminal's Ctrl-C from it.
             child = subprocess.Popen(
                 argv,
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 stderr=errors,
                 env=self._launcher_environment(),
                 cwd="/",

@@ -174,7 +174,7 @@ class Link:
             task.cancel()
 
     async def _watch(self, patience_s: float) -> None:
-        # Silence is counted in turns of this loop, so a host that was itself asleep does not blame the sandbox.
+        # Silence is counted in turns of this loop, so a host that slept does not blame the sandbox.
         while self._silent_s < patience_s:
             await asyncio.sleep(PING_EVERY_S)
             self._silent_s += PING_EVERY_S

@@ -41,9 +41,11 @@ class SystemView:
 
 
 def system_view(mounts: Sequence[Mount] = ()) -> SystemView:
-    present = [Path(name) for name in _SYSTEM if os.path.exists(name)]
-    links = {str(path): os.readlink(path) for path in present if path.is_symlink() and path.parts[1] != "etc"}
-    shown = _outermost([*(path for path in present if str(path) not in links), *_interpreter()])
+    present = [*(Path(name) for name in _SYSTEM if os.path.exists(name)), *_interpreter()]
+    # Followed, a link such as lib64 would show a folder a second time, without its covers.
+    aliases = [path for path in present if path.is_symlink() and not path.is_relative_to("/etc")]
+    shown = _outermost(path for path in present if path not in aliases)
+    links = {str(path): os.readlink(path) for path in aliases if not _within(path, shown)}
     private = [path.resolve() for path in _private_folders(shown) if path.is_dir()]
     for mount in mounts:  # a run's folder lies among other runs
         if not _within(mount.source, private):
@@ -61,9 +63,9 @@ def system_view(mounts: Sequence[Mount] = ()) -> SystemView:
 
 def _interpreter() -> list[Path]:
     """The base interpreter and its libraries, without the programs that have been installed beside it."""
-    prefixes = {Path(sys.base_prefix), Path(sys.base_exec_prefix), base_python().parent.parent}
+    prefixes = {Path(prefix).resolve() for prefix in (sys.base_prefix, sys.base_exec_prefix)}
     folders = [prefix / name for prefix in sorted(prefixes) for name in ("lib", "lib64")]
-    return [base_python(), *(f for f in folders if f.is_dir() and f.parent != Path("/"))]
+    return [base_python(), *(f for f in folders if f.is_dir())]
 
 
 def _private_folders(shown: Iterable[Path]) -> list[Path]:

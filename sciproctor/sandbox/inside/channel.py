@@ -85,12 +85,10 @@ class Channel:
         self.input_ended = True
         self.consume(len(self.pending))
 
-    def say(self, text: str) -> None:
-        """Add a line to a command's output."""
-        if not self.exited:
-            data = text[:1000].encode(errors="replace") + b"\n"
-            self.credit -= len(data)
-            self._send(Kind.DATA, self.number, data)
+    def fail(self, reason: str, status: int) -> None:
+        """Stand in for a command that could not start."""
+        self._send(Kind.DATA, self.number, reason[-1000:].encode(errors="replace") + b"\n")
+        self.finish(status)
 
     def finish(self, status: int) -> None:
         left = LAST_OUTPUT_BYTES

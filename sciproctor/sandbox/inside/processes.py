@@ -9,10 +9,12 @@ import time
 from collections import Counter, namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 LINUX = sys.platform == "linux"
 SETTLE_S = 3.0
 """How long to wait for signals to take effect. Only a process stuck in the kernel takes longer."""
+MAX_SHELLS = 16
 
 # Each command is tagged with a value of RLIMIT_LOCKS, which Linux no longer uses. Unlike a process group
 # or a variable, the tag survives setsid, double forks and a cleared environment.
@@ -21,6 +23,7 @@ _TAG_BASE = 1 << 30
 
 Entry = namedtuple("Entry", "parent group state resident_bytes")
 Table = dict[int, Entry]
+Choice = Callable[[int, Entry], bool]
 
 
 def tag_children(channel: int) -> None:
@@ -46,57 +49,87 @@ class Processes:
     """Everything that this process has started, directly or not."""
 
     def __init__(self) -> None:
-        self.groups: set[int] = set()
-        """The commands' process groups, by which orphans are found where they cannot be adopted."""
-        self._halted: dict[int, None] = {}  # parents first
+        self._groups: set[int] = set()
+        self._stopped_before: set[int] | None = None  # None unless halted
+
+    def follow(self, group: int) -> None:
+        """Where orphans cannot be adopted, they are found by their process group."""
+        if not LINUX:
+            self._groups.add(group)
+
+    def forget_ended(self) -> None:
+        """Call this often: the number of a group that has ended may be given to a stranger."""
+        for group in list(self._groups):
+            try:
+                os.killpg(group, 0)
+            except OSError:
+                self._groups.remove(group)
 
     def table(self) -> Table:
         """Parents come before their children."""
-        table = _read_proc() if LINUX else _read_ps()
-        self.groups &= {entry.group for entry in table.values()}
-        own = os.getpid()
-        return _with_descendants(table, lambda _, entry: entry.parent == own or entry.group in self.groups)
+        own, table = os.getpid(), _read_proc() if LINUX else _read_ps()
+        return _with_descendants(table, lambda _, entry: entry.parent == own or entry.group in self._groups)
 
     def halt(self) -> None:
-        # Parents halt first and resume last, or a shell would see its job stop and take that for Ctrl-Z.
-        for _ in _until_settled():
-            running = {pid: entry for pid, entry in self.table().items() if entry.state not in "TtZX"}
-            fresh = [pid for pid, entry in running.items() if pid not in self._halted or entry.state != "D"]
-            if not fresh:
-                return
-            for pid in running:
-                self._halted[pid] = None
-                send(pid, signal.SIGSTOP)
+        table = self.table()
+        if self._stopped_before is None:
+            self._stopped_before = {pid for pid, entry in table.items() if entry.state == "T"}
+        # Shells halt first and resume last, or one would see its job stop and take that for Ctrl-Z.
+        shells = {e.parent for e in table.values() if e.parent in table and e.group != table[e.parent].group}
+        for shell in [pid for pid in table if pid in shells and table[pid].state != "T"][:MAX_SHELLS]:
+            _stop(partial(self._only, shell))
+        if os.getpid() == 1:
+            send(-1, signal.SIGSTOP)  # the whole namespace at once, which no fork can outrun
+        _stop(self.table)
+
+    def _only(self, pid: int) -> Table:
+        return {found: entry for found, entry in self.table().items() if found == pid}
 
     def resume(self) -> None:
-        while self._halted:
-            send(self._halted.popitem()[0], signal.SIGCONT)
+        if self._stopped_before is not None:
+            for pid in reversed(self.table()):
+                if pid not in self._stopped_before:
+                    send(pid, signal.SIGCONT)
+        self._stopped_before = None
 
-    def kill(self, chosen: Callable[[int, Entry], bool]) -> None:
+    def kill(self, chosen: Choice) -> None:
         """End the `chosen` processes and their descendants."""
+        # They stop first, so that none forks, or sees another die and reacts.
+        doomed = _stop(lambda: _with_descendants(self.table(), chosen))
         for _ in _until_settled():
-            doomed = _with_descendants(self.table(), chosen)
-            for number in (signal.SIGSTOP, signal.SIGKILL):  # so that none sees another die and reacts
-                for pid in doomed:
-                    send(pid, number)
             if all(entry.state == "Z" for entry in doomed.values()):
                 return
+            for pid in doomed:
+                send(pid, signal.SIGKILL)
+            doomed = {
+                pid: entry for pid, entry in self.table().items() if pid in doomed or chosen(pid, entry)
+            }
 
-    def enforce(self, memory_bytes: int | None, max_processes: int) -> tuple[int | None, str] | None:
-        """End whatever is past a limit. Returns the channel that it belonged to, and the limit's name."""
+    def enforce(self, memory_bytes: int | None, max_processes: int) -> None:
+        """Past a limit, end the command with the most processes, or the process with the most memory."""
         table = self.table()
         if len(table) > max_processes:
             [(channel, _)] = Counter(map(channel_of, table)).most_common(1)
             self.kill(lambda pid, _: channel_of(pid) == channel)
-            return channel, "process"
-        if memory_bytes and sum(entry.resident_bytes for entry in table.values()) > memory_bytes:
+        elif memory_bytes and sum(entry.resident_bytes for entry in table.values()) > memory_bytes:
             shares = {pid: _own_bytes(pid, entry) for pid, entry in table.items()}
             if sum(shares.values()) > memory_bytes:
-                largest = max(shares, key=shares.__getitem__)
-                channel = channel_of(largest)
-                self.kill(lambda pid, _: pid == largest)
-                return channel, "memory"
-        return None
+                send(max(shares, key=shares.__getitem__), signal.SIGKILL)
+
+
+def _stop(find: Callable[[], Table]) -> Table:
+    """Stop what `find` finds, until it finds nothing that could run."""
+    signalled: Table = {}
+    for _ in _until_settled():
+        found = find()
+        # One that is waiting in the kernel (D) will meet the signal before it runs again.
+        moving = [pid for pid, e in found.items() if e.state not in ("TtZXD" if pid in signalled else "TtZX")]
+        if not moving:
+            break
+        for pid in moving:
+            send(pid, signal.SIGSTOP)
+        signalled = found
+    return found
 
 
 def _until_settled() -> Iterator[None]:
@@ -108,7 +141,7 @@ def _until_settled() -> Iterator[None]:
         yield
 
 
-def _with_descendants(table: Table, chosen: Callable[[int, Entry], bool]) -> Table:
+def _with_descendants(table: Table, chosen: Choice) -> Table:
     children: dict[int, list[int]] = {}
     for pid, entry in table.items():
         children.setdefault(entry.parent, []).append(pid)

@@ -9,7 +9,6 @@ import json
 import os
 import resource
 import select
-import shutil
 import signal
 import socket
 import subprocess
@@ -86,8 +85,9 @@ class Supervisor:
             self.processes.halt()  # again and again, since a timer can be set to wake a process
         else:
             self.processes.resume()
-            if LINUX and (ended := self.processes.enforce(*self._limits)) and ended[0] in self._channels:
-                self._channels[ended[0]].say(f"Killed: the sandbox's {ended[1]} limit was reached.")
+            if LINUX:
+                self.processes.enforce(*self._limits)
+        self.processes.forget_ended()
         self._ticked = time.monotonic()
 
     def _send(self, kind: Kind, number: int, payload: bytes = b"") -> None:
@@ -162,15 +162,13 @@ class Supervisor:
                 argv, stdin=stdin, stdout=stdout, stderr=stdout, env=env, cwd=cwd, start_new_session=True
             )
         except OSError as error:
-            channel.say(f"{error.filename or argv[0]}: {error.strerror}")
-            channel.finish(NOT_FOUND if error.errno == errno.ENOENT else CANNOT_RUN)
+            status = NOT_FOUND if error.errno == errno.ENOENT else CANNOT_RUN
+            channel.fail(f"{error.filename or argv[0]}: {error.strerror}", status)
         except ValueError as error:  # a null byte, or text that is not Unicode
-            channel.say(f"{argv[0]}: {error}")
-            channel.finish(CANNOT_RUN)
+            channel.fail(f"{argv[0]}: {error}", CANNOT_RUN)
         else:
             self._running[child.pid] = channel, child
-            if not LINUX:
-                self.processes.groups.add(child.pid)
+            self.processes.follow(child.pid)
             with suppress(OSError), open(f"/proc/{child.pid}/oom_score_adj", "w") as file:
                 file.write("1000")  # when memory runs out, the kernel is to end it rather than us
         finally:
@@ -250,5 +248,7 @@ def main(
         if os.getpid() != 1:  # or else the kernel does it
             supervisor.processes.kill(lambda *_: True)
         if scratch:
+            import shutil
+
             shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)

@@ -1,0 +1,46 @@
+import socket
+
+import pytest
+
+from sciproctor.core.errors import InputError, SandboxUnavailable
+from sciproctor.sandbox.choose import choose_backend
+from tests.support.machine import backend
+
+
+@pytest.fixture(autouse=True)
+def no_docker(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+
+
+def test_auto_passes_over_what_is_missing():
+    assert backend("bubblewrap") is choose_backend("auto", trusted=True)
+
+
+def test_only_trusted_code_falls_back_on_local(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert choose_backend("auto", trusted=True).name == choose_backend("local").name == "local"
+    with pytest.raises(SandboxUnavailable, match=r"(?s)Docker.*bubblewrap.*Apptainer.*--sandbox local"):
+        choose_backend("auto")
+    with pytest.raises(SandboxUnavailable):
+        choose_backend("bubblewrap", trusted=True)
+
+
+@pytest.mark.parametrize(("name", "program"), [("bubblewrap", "bwrap"), ("apptainer", "apptainer")])
+def test_a_program_that_cannot_start_a_sandbox_is_quoted(name, program, tmp_path, monkeypatch):
+    (tmp_path / program).write_text("#!/bin/sh\necho 'uid map: Permission denied' >&2; exit 1")
+    (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SandboxUnavailable, match=r"\(uid map: Permission denied\)|only on Linux"):
+        choose_backend(name)
+
+
+def test_an_engine_behind_tcp_is_refused(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{listener.getsockname()[1]}")
+        with pytest.raises(SandboxUnavailable, match="unix://"):
+            choose_backend("docker")
+
+
+def test_a_misspelt_name_gets_a_suggestion():
+    with pytest.raises(InputError, match="bubblewrap"):
+        choose_backend("bublewrap")
