@@ -1,6 +1,7 @@
 """The path that every model call takes: screen it, send it, wait out the provider's faults, log it."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
@@ -72,9 +73,9 @@ class Gateway:
     async def answer(self, wire: Wire, request: Json, betas: str | None = None) -> Json:
         """The whole reply to a request, in its format. `betas` is an Anthropic client's header of that name."""
         client = FORMATS[wire]
-        spoken: Wire = wire if wire == self._route.wire else "chat"
+        spoken = self._spoken(wire)
         with self._refusing_malformed(wire):
-            screened = sent = client.screen(request)
+            screened = sent = client.screen(_valid_unicode(request))
             if spoken == "chat":
                 sent = self._shaped(client.to_chat(screened))
         answer = await self._retries.persist(partial(self._attempt, spoken, sent, betas))
@@ -88,6 +89,12 @@ class Gateway:
         )
         await self._control.thawed()
         return reply
+
+    def _spoken(self, wire: Wire) -> Wire:
+        """The format in which a client's request is handed to LiteLLM."""
+        if wire == "messages" and self._model.provider_options:
+            return "chat"  # LiteLLM would drop the options from a request in Anthropic's own format
+        return wire if wire == self._route.wire else "chat"
 
     def _shaped(self, request: Json) -> Json:
         restored = {**request, "messages": self._continuity.restore(request["messages"])}
@@ -134,6 +141,16 @@ class Gateway:
             message = f"this is not a valid request in the {wire} format: {one_line(problem)}"
             self._log.append(CallFailed(cause="bad_request", message=message))
             raise ModelRefusal(message) from None
+
+
+def _valid_unicode(request: Json) -> Json:
+    """A client that cuts a tool's output through an emoji leaves half of it, which no provider accepts."""
+    text = json.dumps(request, ensure_ascii=False)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        request = json.loads(text.encode(errors="replace"))
+    return request
 
 
 def _is_empty(wire: Wire, reply: Json) -> bool:

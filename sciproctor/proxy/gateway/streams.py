@@ -24,7 +24,7 @@ async def _read_chat(stream: Any) -> Json:
             raise
         return {"choices": [], "usage": usage}
     reply: Json = litellm().stream_chunk_builder(chunks).model_dump(exclude_none=True)
-    if not getattr(stream, "received_finish_reason", True) and not any(
+    if not getattr(stream, "received_any_finish_reason", True) and not any(
         map(_says_something, reply["choices"])
     ):
         return {**reply, "choices": []}

@@ -53,11 +53,11 @@ class ScriptedProvider:
         return self.url + _BASE_PATHS.get(model_id.partition("/")[0], "/v1")
 
     def answer(self, request: Request) -> Reply | Fault:
-        if self.answer_preflight and request.tools == [PROBE_TOOL]:
-            return Reply(calls=[Call(PROBE_TOOL, {"ready": True})])
-        if self._remember:
-            self.requests.append(request)
         try:
+            if self.answer_preflight and request.tools == [PROBE_TOOL]:
+                return Reply(calls=[Call(PROBE_TOOL, {"ready": True})])
+            if self._remember:
+                self.requests.append(request)
             problem = next(objections(request), None)
             if problem is None:
                 return self.script(request)
