@@ -1,5 +1,7 @@
 import socket
 
+import pytest
+
 from tests.support.cli import sciproctor, sciproctor_json
 
 
@@ -12,6 +14,7 @@ def test_list_says_what_is_here_without_fetching(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_fetch_builds_a_twin_and_says_how_it_stands():
     assert (
         "twin:0 is ready. Runs on it cannot be compared"

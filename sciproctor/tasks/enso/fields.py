@@ -165,8 +165,8 @@ def _check_cover(points: Array, span: Span, label: str, source: str) -> None:
     """Refuse a grid that stops short of a box or has a hole in it: its box mean would be of another box."""
     spacing = np.median(np.diff(points)) if len(points) > 1 else 0
     inside = points[within(points, span)]
-    covered = len(inside) and inside[0] - spacing < span[0] and inside[-1] + spacing > span[1]
-    if not covered or np.diff(inside).max(initial=0) >= 2 * spacing:
+    covered = len(inside) and points[0] - spacing < span[0] and points[-1] + spacing > span[1]
+    if not covered or np.diff([span[0], *inside, span[1]]).max() >= 2 * spacing:
         raise InputError(f"{source}: its {label} do not cover {span[0]}…{span[1]}")
 
 

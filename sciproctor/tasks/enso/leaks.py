@@ -30,7 +30,7 @@ def _describe(data: Path) -> Iterator[tuple[str, str]]:
         with netcdf.opened(str(path)) as file:
             words += [*file.dimensions, *file.variables]
             for holder in (file, *file.variables.values()):
-                words += [f"{name} {holder.getncattr(name)}" for name in holder.ncattrs()]
+                words += [f"{name} {value}" for name, value in vars(holder).items()]
             days = netcdf.read_days(file["time"], str(path))
         words += sorted({str(year) for year in days.astype("datetime64[Y]")})
         yield f"data/{path.name}", "\n".join(words)

@@ -82,7 +82,7 @@ def locate(days: Dates, wanted: Dates, source: str) -> NDArray[np.intp]:
     """Where each of the `wanted` months or days is on a time axis, which must hold each exactly once."""
     held = days.astype(wanted.dtype)
     order = np.argsort(held, kind="stable")
-    first, last = (np.searchsorted(held[order], wanted, side=side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, last = np.searchsorted(held[order], wanted), np.searchsorted(held[order], wanted, side="right")
     for wrong, problem in ((last == first, "lacks"), (last > first + 1, "has more than one step in")):
         if wrong.any():
             raise InputError(

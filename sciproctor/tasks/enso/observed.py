@@ -64,8 +64,8 @@ class Observed(DatasetFolder):
         if (self.folder / _REFERENCES_ONLY).exists() or not self._missing_fields():
             return
         advice = (
-            "What has arrived is kept, and `sciproctor data fetch` goes on from there. To do without the fields, "
-            "run `sciproctor data fetch --references-only`, or use --data twin."
+            "What has arrived is kept, and `sciproctor data fetch` goes on from there. "
+            "To do without the fields, run `sciproctor data fetch --references-only`, or use --data twin."
         )
         with self._fetching(", ".join(product.file for product in self._missing_fields()), advice):
             for product in self._missing_fields():

@@ -63,7 +63,7 @@ class _Canvas:
         return weather
 
     def inside(self, west: float, east: float, south: float, north: float) -> Array:
-        return recipe.within(self.x, (west, east)) * recipe.within(self.y, (south, north)) * 1.0
+        return np.where(recipe.within(self.x, (west, east)) & recipe.within(self.y, (south, north)), 1.0, 0.0)
 
     def sea(self) -> Array:
         """0 in the water and NaN in the ground, to be added to a field."""

@@ -71,13 +71,13 @@ def _read_rows(data: bytes) -> list[_Row]:
     delimiter, names = _find_header(lines)
     columns = [_column(names, name) for name in VARIABLES]
     dates = _date_columns(names)
-    rows = []
+    rows: list[_Row] = []
     for number, line in lines:
         cells = _split(line, delimiter)
         if line.lstrip('" ').startswith("#") or not any(cells):
             continue
-        if len(cells) == len(names) + 1 and cells[-1] and delimiter != "," and dates != [0]:
-            cells = cells[1:]  # R writes row names without a name of their own
+        if len(cells) == len(names) + 1 and cells[-1] and cells[0] in (str(len(rows)), str(len(rows) + 1)):
+            cells = cells[1:]  # R and pandas can write row numbers with no cell in the header
         surplus = cells[len(names) :]
         cells += [""] * (len(names) - len(cells))
         row = _Row(number, " ".join(cells[column] for column in dates), [cells[column] for column in columns])

@@ -9,8 +9,17 @@ from sciproctor.tasks.enso.task import EnsoTask
 
 
 @pytest.fixture(scope="session")
-def twin():
-    return EnsoTask("twin")
+def built(tmp_path_factory):
+    """The default twin with its exam under each calendar, built afresh, outside the user's cache."""
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("SCIPROCTOR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        task = EnsoTask("twin")
+        return task, task.exam(Condition()), task.exam(Condition(anonymize_calendar=True))
+
+
+@pytest.fixture(scope="session")
+def twin(built):
+    return built[0]
 
 
 @pytest.fixture(scope="session")
@@ -24,17 +33,17 @@ def fields(references):
 
 
 @pytest.fixture(scope="session")
-def exam(twin):
-    return twin.exam(Condition())
+def exam(built):
+    return built[1]
 
 
 @pytest.fixture(scope="session")
-def anonymized(twin):
-    return twin.exam(Condition(anonymize_calendar=True))
+def anonymized(built):
+    return built[2]
 
 
 @pytest.fixture
-def cache(twin, references, tmp_path, monkeypatch):
+def cache(tmp_path, monkeypatch):
     """An empty cache."""
     monkeypatch.setenv("SCIPROCTOR_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"

@@ -126,6 +126,7 @@ def test_a_piece_with_silent_zeros_is_fetched_again(server, fields, product, dam
     assert len(server.reads(product.variable)) == 3
 
 
+@pytest.mark.slow
 def test_a_piece_that_stays_bad_is_given_up(server):
     server.spoil = lambda _, year, values: zero_all(values)
     with pytest.raises(DownloadFailed, match="sent zeros"):
@@ -148,6 +149,7 @@ def test_a_newer_release_under_the_same_name_is_refused(server):
     assert not server.reads("sst")
 
 
+@pytest.mark.slow
 def test_a_broken_fetch_goes_on_from_where_it_was(server, fields):
     task = observed_task(server)
     hold(task, fields, [SST, TEMPERATURE, WIND])

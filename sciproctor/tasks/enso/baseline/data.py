@@ -37,7 +37,8 @@ def isotherm_depth(kelvin: xr.DataArray) -> xr.DataArray:
     first = crosses.copy(data=crosses.values & (crosses.values.cumsum(crosses.get_axis_num("level")) == 1))
     share = upper / (upper - lower).where(first)
     thickness = kelvin.level.shift(level=-1) - kelvin.level
-    return (kelvin.level + share * thickness).sum("level", min_count=1)
+    depths: xr.DataArray = kelvin.level + share * thickness
+    return depths.sum("level", min_count=1)
 
 
 def index(cells: xr.DataArray) -> xr.DataArray:
