@@ -114,6 +114,8 @@ def _cause(status: int, codes: str, message: str, body: str) -> Cause:
         return "quota"
     if status in (400, 413, 422, 500) and _OVERFLOW.search(f"{codes} {message}"):
         return "context_overflow"
+    if status == 429 and message.startswith("request too large"):  # for a whole minute's allowance
+        return "context_overflow"
     if status == 400 and message.startswith(("api key not valid", "api key expired", "incorrect api key")):
         return "bad_key"
     return _BY_STATUS.get(status, "server_error" if status >= 500 else "bad_request")

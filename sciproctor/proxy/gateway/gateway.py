@@ -3,13 +3,13 @@
 import asyncio
 import json
 from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from sciproctor.core.agent import ModelSettings
-from sciproctor.core.errors import ModelRefusal
+from sciproctor.core.errors import ModelRefusal, RecordError
 from sciproctor.core.text import one_line
 from sciproctor.proxy.gateway.continuity import STATE_KEY, Continuity
 from sciproctor.proxy.gateway.faults import ProviderFault
@@ -47,7 +47,7 @@ class Gateway:
         self._model, self._log, self._control = model, log, control
         self._traits = model_traits(model)
         self._route = find_route(model)
-        self._upstream = Upstream(model, self._route, self._traits.max_output_tokens)
+        self._upstream = Upstream(model, self._route, self._traits)
         self._retries = Retries(model.id, control, self._probe)
         self._redactor = Redactor(model)
         self._continuity = Continuity(log)
@@ -125,7 +125,8 @@ class Gateway:
             self._log.append(CallFailed(**fields, lost_s=self._since(started)))
             raise
         except asyncio.CancelledError:
-            self._log.append(CallFailed(cause="abandoned", message="the client did not wait for the reply"))
+            with suppress(RecordError):  # it must not take the place of the cancellation
+                self._log.append(CallFailed(cause="abandoned", message="the client did not wait for a reply"))
             raise
         return _Answer(reply, usage, cost, self._since(started))
 

@@ -29,7 +29,8 @@ def translate(error: Exception, *, streaming: bool) -> ProviderFault:
         return ProviderFault("stall", "the provider fell silent")
     if names & _LOST:
         return ProviderFault("broken_stream" if streaming else "connection", message)
-    if body := next(filter(None, (getattr(cause, "body", None) for cause in reversed(causes))), None):
+    bodies = (getattr(cause, "body", None) for cause in reversed(causes))
+    if streaming and (body := next(filter(None, bodies), None)):
         return classify(None, json.dumps(body, default=str), {})
     status = getattr(error, "status_code", 500)
     if status != 500 or isinstance(error, BrokenReply):

@@ -11,7 +11,7 @@ _TOKENS_PER_PRICE = 1_000_000
 
 def cost_of(usage: Usage, reported: Json, prices: Prices | None, route: Route) -> float | None:
     """At the user's prices; else as billed in `reported`, the provider's own usage; else by the catalogue."""
-    if not usage.prompt:
+    if not (usage.prompt or usage.output):
         return None  # the server reports no tokens
     if prices:
         read = prices.input if prices.cache_read is None else prices.cache_read

@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from sciproctor.core.agent import ModelSettings
+from sciproctor.proxy.gateway.interface import ModelTraits
 from sciproctor.proxy.gateway.keys import find_key
 from sciproctor.proxy.gateway.library import litellm
 from sciproctor.proxy.gateway.library_errors import translate
@@ -16,13 +17,18 @@ from sciproctor.proxy.gateway.wires.common import Json, present
 from sciproctor.record.events import Wire
 
 CONNECT_TIMEOUT_S = 30
+OUTPUT_SHARE = 0.2
+"""Of the context window, if the limit on output is unknown. Clients ask for what suits their usual model."""
 
 _STATELESS = {"store": False, "include": ["reasoning.encrypted_content"]}
 
 
 class Upstream:
-    def __init__(self, model: ModelSettings, route: Route, max_output_tokens: int | None) -> None:
-        self._model, self._route, self._max_output = model, route, max_output_tokens
+    def __init__(self, model: ModelSettings, route: Route, traits: ModelTraits) -> None:
+        self._model, self._route = model, route
+        self._max_output = (
+            traits.max_output_tokens or int(OUTPUT_SHARE * (traits.context_window or 0)) or None
+        )
 
     async def send(self, wire: Wire, request: Json, betas: str | None) -> Json:
         """The reply to a screened request in the chat format or the provider's own. Raises `ProviderFault`."""

@@ -10,6 +10,8 @@ from sciproctor.proxy.gateway.wires.common import Json, new_id, present, tool_ca
 from sciproctor.proxy.scripted.script import Reply, Request
 from sciproctor.record.events import Usage, Wire
 
+OPENROUTER_USD_PER_TOKEN = 1e-6
+"""Asked at OpenRouter's path, the provider bills this and signs reasoning in OpenRouter's way."""
 _CHARS_PER_TOKEN = 4
 
 
@@ -68,7 +70,10 @@ def _estimate(request: Request, reply: Reply) -> Usage:
 
 
 def _chat(completion: Json, request: Request, reasoning: str) -> Json:
-    if reasoning and request.path.startswith("/api/"):  # as OpenRouter signs it
+    if not request.path.startswith("/api/"):
+        return completion
+    completion["usage"]["cost"] = completion["usage"]["total_tokens"] * OPENROUTER_USD_PER_TOKEN
+    if reasoning:
         detail = {"type": "reasoning.text", "text": reasoning, "signature": sign(reasoning), "index": 0}
         completion["choices"][0]["message"] |= {"reasoning": reasoning, "reasoning_details": [detail]}
     return completion

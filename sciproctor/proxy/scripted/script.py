@@ -1,11 +1,13 @@
 """What a script is given, and what it may answer."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from sciproctor.core.errors import ProctorError
+from sciproctor.proxy.gateway.wires import gemini
 from sciproctor.proxy.gateway.wires.common import Json
 from sciproctor.record.events import Usage, Wire
 from sciproctor.record.wire import Part, request_parts
@@ -25,8 +27,8 @@ class Request:
 
     @cached_property
     def parts(self) -> list[Part]:
-        system = self.body.get("systemInstruction") or self.body.get("system_instruction")
-        return request_parts(self.wire, {**self.body, "systemInstruction": system})
+        # Screening gives Gemini's fields, which have two spellings, the one that the record reads.
+        return request_parts(self.wire, gemini.screen(self.body) if self.wire == "gemini" else self.body)
 
     @cached_property
     def declarations(self) -> dict[str, Json]:
@@ -86,6 +88,8 @@ def shell_call(request: Request, command: str) -> Call:
             required = {key: _FILLERS.get(kinds.get(key, "")) for key in schema.get("required", ())}
             value = ["bash", "-c", command] if kinds[parameter] == "array" else command
             return Call(name, {**required, parameter: value})
+    if "exec" in request.declarations:  # Codex's code mode, which runs JavaScript
+        return Call("exec", {"input": f"text(await tools.exec_command({{cmd: {json.dumps(command)}}}))"})
     raise ProctorError(f"the request offers no shell tool, only: {', '.join(request.tools) or 'nothing'}")
 
 

@@ -1,0 +1,124 @@
+"""The key goes to the provider and nowhere else; LiteLLM contacts nothing else."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import traceback
+
+import pytest
+
+from sciproctor.core.errors import RunSuspended
+from sciproctor.proxy.scripted import Fault, Reply, ScriptedProvider
+from tests.support.gateway import MODELS, in_turn, opening, rig
+
+KEY = "sk-test/0123456789+abcdef"
+FINE = in_turn(Reply("Fine."))
+
+
+@pytest.mark.parametrize(("wire", "model"), MODELS.items())
+async def test_a_key_that_the_provider_echoes_is_redacted_everywhere(tmp_path, monkeypatch, wire, model):
+    monkeypatch.setenv("MY_PROVIDER", KEY)
+    echo = {"error": {"message": f"{'x' * 1985} {KEY}, {KEY}"}}  # across the place where a message is cut
+    faults = [Fault(500, echo), Fault(body=echo, kind="stream_error"), Fault(400, f"<p>{KEY}</p>")]
+    script = in_turn(*faults, Reply(f"You sent {KEY}"), Fault(401, {"error": {"message": KEY}}))
+    async with rig(tmp_path, script, model, api_key_env="MY_PROVIDER") as r:
+        headers = {"Authorization": "Bearer dummy", "x-api-key": "dummy", "x-goog-api-key": "dummy"}
+        told = [await r.post(wire, opening(wire), status, headers=headers) for status in (400, 200, 503)]
+    seen = json.dumps(r.provider.requests[0].headers)
+    assert KEY in seen
+    assert "dummy" not in seen
+    assert "You sent [key]" in json.dumps(told)
+    stored = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
+    shown = traceback.format_exception(r.control.aborted[0])
+    assert KEY[:10] not in repr([told, stored, shown, r.control.waits])
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (MODELS["chat"], "OPENAI_API_KEY"),
+        (MODELS["messages"], "ANTHROPIC_API_KEY"),
+        ("deepseek/x", "DEEPSEEK_API_KEY"),
+    ],
+)
+async def test_the_key_is_read_from_the_providers_usual_variable(tmp_path, monkeypatch, model, name):
+    monkeypatch.setenv(name, KEY)
+    async with rig(tmp_path, in_turn(Reply(KEY)), model) as r:
+        reply = await r.gateway.chat(opening("chat"))
+    assert KEY in json.dumps(r.provider.requests[0].headers)
+    assert reply["choices"][0]["message"]["content"] == "[key]"
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"), [(" ", "set the environment variable MINE"), ("a\nb", "cannot be sent")]
+)
+async def test_a_missing_or_mangled_key_suspends_before_any_call(tmp_path, monkeypatch, value, complaint):
+    monkeypatch.setenv("MINE", value)
+    async with rig(tmp_path, FINE, answer_preflight=False, api_key_env="MINE") as r:
+        with pytest.raises(RunSuspended, match=complaint):
+            await r.gateway.preflight()
+    assert r.provider.requests == []
+
+
+async def test_two_gateways_in_one_process_keep_their_own_model_and_key(tmp_path, monkeypatch):
+    for name in "AB":
+        monkeypatch.setenv(name, f"key-of-{name}")
+        (tmp_path / name).mkdir()
+    async with (
+        rig(tmp_path / "A", FINE, "openai/model-A", api_key_env="A") as a,
+        rig(tmp_path / "B", FINE, "openai/model-B", api_key_env="B") as b,
+    ):
+        await asyncio.gather(*(r.post("messages", opening("messages")) for r in (a, b, a, b)))
+    for name, r in (("A", a), ("B", b)):
+        seen = [(q.body["model"], q.headers["authorization"]) for q in r.provider.requests]
+        assert seen == [(f"model-{name}", f"Bearer key-of-{name}")] * 2
+
+
+FRESH_PROCESS = """
+import asyncio, gc, os, sys, tempfile
+from pathlib import Path
+from sciproctor.proxy.scripted import Fault, Reply
+from tests.support.gateway import MODELS, in_turn, opening, rig
+
+def only_loopback(event, arguments):
+    if event == "socket.getaddrinfo" and arguments[0] not in ("127.0.0.1", b"127.0.0.1"):
+        print("looked up", arguments[0])
+        raise OSError("not loopback")
+
+async def main():
+    for wire, model in [*MODELS.items(), ("chat", "hosted_vllm/meta-llama/Llama-3-70b")]:
+        script = in_turn(Fault(kind="broken"), Fault(429), Reply("Fine."))
+        async with rig(Path(tempfile.mkdtemp(dir=".")), script, model) as r:
+            await r.gateway.preflight()
+            await r.post(wire, opening(wire))
+
+sys.addaudithook(only_loopback)
+assert "litellm" not in sys.modules
+asyncio.run(main())
+gc.collect()
+assert "STRAY" not in os.environ
+"""
+
+
+@pytest.mark.slow
+def test_litellm_stays_offline_and_silent_and_reads_no_env_file(tmp_path, pytestconfig):
+    (tmp_path / ".env").write_text("STRAY=1\n")
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM")}
+    env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+    command = [sys.executable, "-W", "always::ResourceWarning", "-c", FRESH_PROCESS]
+    env["PYTHONPATH"] = str(pytestconfig.rootpath)
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize(("wire", "model"), MODELS.items())
+async def test_the_hosts_proxy_is_honoured(tmp_path, monkeypatch, wire, model):
+    with ScriptedProvider(in_turn(Reply("By proxy."))) as proxy:
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        async with rig(tmp_path, FINE, model) as r:
+            assert "By proxy." in json.dumps(await r.post(wire, opening(wire)))
+    assert proxy.requests[0].path.startswith(r.provider.url)

@@ -1,0 +1,285 @@
+"""What happens when the provider fails, seen through LiteLLM from a real server."""
+
+import asyncio
+import json
+import socket
+
+import pytest
+
+from sciproctor.core.errors import ModelRefusal, RecordError, RunSuspended
+from sciproctor.proxy.gateway.probe import PROBE_TOOL
+from sciproctor.proxy.gateway.retries import MAX_BACKOFF_S, MAX_FAILURES, PREFLIGHT_CONNECTIONS
+from sciproctor.proxy.scripted import Call, Fault, Reply
+from sciproctor.record.wire import reply_parts
+from tests.support.gateway import (
+    MODELS,
+    OPENROUTER,
+    PATHS,
+    ROUTES,
+    WIRES,
+    every_route,
+    in_turn,
+    opening,
+    rig,
+    until,
+)
+
+FINE = Reply("Fine.")
+
+
+def error(message, **fields):
+    return {"error": {"message": message, **fields}}
+
+
+def causes(r):
+    return [event.cause for event in r.events("call_failed")]
+
+
+@every_route
+async def test_passing_faults_are_waited_out_and_only_the_whole_reply_is_delivered(tmp_path, wire, model):
+    script = in_turn(
+        Fault(429, error("Slow down.", type="rate_limit_error"), {"Retry-After": "37"}),
+        Fault(529, error("Overloaded", type="overloaded_error")),
+        Fault(502, "<html>Bad gateway</html>"),
+        Fault(kind="stream_error"),
+        Fault(kind="truncated"),
+        Fault(kind="broken"),
+        Fault(kind="dropped"),
+        FINE,
+    )
+    async with rig(tmp_path, script, model) as r:
+        reply = await r.post(wire, opening(wire))
+
+    assert [part.text for part in reply_parts(wire, reply)] == ["Fine."]
+    assert len(r.provider.requests) == 8  # LiteLLM retried nothing by itself
+    failed = r.events("call_failed")
+    assert [(event.cause, event.status) for event in failed[:3]] == [
+        ("rate_limit", 429),
+        ("overload", 529),
+        ("server_error", 502),
+    ]
+    assert set(causes(r)[3:]) <= {"broken_stream", "server_error", "connection"}
+    assert [cause for _, cause, _ in r.control.waits] == causes(r)
+    stated, *backoffs = (seconds for seconds, _, _ in r.control.waits)
+    assert stated == 37
+    assert all(2**n / 2 <= seconds <= min(2**n, MAX_BACKOFF_S) for n, seconds in enumerate(backoffs[:5], 1))
+    assert len(r.events("model_call")) == 1
+
+
+@pytest.mark.slow
+@every_route
+async def test_a_stalled_stream_is_given_up_and_its_time_is_lost(tmp_path, wire, model):
+    async with rig(tmp_path, in_turn(Fault(kind="stalled"), FINE), model, stall_timeout=1) as r:
+        reply = await r.post(wire, opening(wire))
+    assert reply_parts(wire, reply)[0].text == "Fine."
+    assert set(causes(r)) == {"stall"}
+    assert r.events("call_failed")[0].lost_s >= 1
+
+
+@pytest.mark.parametrize(("wire", "model"), [("chat", MODELS["chat"]), ("chat", OPENROUTER), ROUTES[-1]])
+async def test_empty_choices_are_retried_a_bounded_number_of_times_and_counted(tmp_path, wire, model):
+    async with rig(tmp_path, in_turn(Fault(kind="empty")), model, prices={"input": 1, "output": 1}) as r:
+        await r.post(wire, opening(wire), 400)
+    assert causes(r) == ["empty_reply"] * MAX_FAILURES
+    assert all(event.usage.input > 0 and event.cost_usd > 0 for event in r.events("call_failed"))
+
+
+@every_route
+async def test_a_model_that_says_nothing_is_no_fault(tmp_path, wire, model):
+    async with rig(tmp_path, in_turn(Reply()), model) as r:
+        assert reply_parts(wire, await r.post(wire, opening(wire))) == []
+    assert not causes(r)
+
+
+QUOTA = error("You exceeded your current quota.", type="insufficient_quota", code="insufficient_quota")
+NO_CREDIT = error("Your credit balance is too low to access the API.", type="invalid_request_error")
+
+
+@pytest.mark.parametrize(
+    ("wire", "model", "fault", "advice"),
+    [
+        ("chat", MODELS["chat"], Fault(429, QUOTA), "top it up"),
+        ("responses", MODELS["responses"], Fault(429, QUOTA), "top it up"),
+        ("responses", MODELS["responses"], Fault(body=QUOTA, kind="stream_error"), "top it up"),
+        ("chat", MODELS["responses"], Fault(body=QUOTA, kind="stream_error"), "top it up"),
+        ("chat", MODELS["messages"], Fault(400, NO_CREDIT), "top it up"),
+        ("messages", MODELS["messages"], Fault(400, NO_CREDIT), "top it up"),
+        ("chat", OPENROUTER, Fault(402, error("This request requires more credits.", code=402)), "top it up"),
+        ("messages", MODELS["messages"], Fault(401, error("invalid x-api-key")), "refuses the key"),
+        ("gemini", MODELS["gemini"], Fault(400, error("API key not valid.", code=400)), "refuses the key"),
+    ],
+)
+async def test_exhausted_credit_or_a_bad_key_suspends_at_once(tmp_path, wire, model, fault, advice):
+    async with rig(tmp_path, in_turn(fault), model) as r:
+        await r.post(wire, opening(wire), 503)
+    (suspension,) = r.control.aborted
+    assert isinstance(suspension, RunSuspended)
+    assert advice in str(suspension)
+    assert (len(r.provider.requests), r.control.waits) == (1, [])
+
+
+async def test_exhausted_quota_with_a_stated_reset_is_waited_for(tmp_path):
+    limit = error("The usage limit has been reached", type="usage_limit_reached", resets_in_seconds=5400)
+    async with rig(tmp_path, in_turn(Fault(429, limit), FINE)) as r:
+        await r.gateway.chat(opening("chat"))
+    assert r.control.waits == [(5400, "quota", "The usage limit has been reached")]
+
+
+TOO_LONG = error("Your input exceeds the context window of this model.", code="context_length_exceeded")
+
+
+@pytest.mark.parametrize(
+    ("model", "fault"),
+    [
+        (
+            MODELS["chat"],
+            Fault(400, {"object": "error", "message": "This model's maximum context length is 8"}),
+        ),
+        (MODELS["responses"], Fault(body=TOO_LONG, kind="stream_error")),
+        (MODELS["messages"], Fault(400, error("prompt is too long: 210000 tokens > 200000 maximum"))),
+        (MODELS["gemini"], Fault(400, error("The input token count (9) exceeds the maximum number allowed"))),
+        (OPENROUTER, Fault(400, error("Provider returned error", metadata={"raw": "prompt is too long"}))),
+    ],
+)
+async def test_context_overflow_goes_back_in_each_clients_own_words(tmp_path, model, fault):
+    async with rig(tmp_path, in_turn(fault), model) as r:
+        with pytest.raises(ModelRefusal) as refusal:
+            await r.gateway.chat(opening("chat"))
+        errors = {wire: (await r.post(wire, opening(wire), 400))["error"] for wire in WIRES}
+    assert refusal.value.context_overflow
+    assert errors["chat"]["code"] == errors["responses"]["code"] == "context_length_exceeded"
+    assert errors["messages"]["message"].startswith("prompt is too long")
+    assert errors["gemini"]["message"].startswith("The input token count")
+    assert (len(r.provider.requests), r.control.waits) == (5, [])
+
+
+async def test_error_text_from_the_agent_earns_no_credit_and_suspends_nothing(tmp_path):
+    text = "429 rate limit, overloaded, try again in 600s: your credit balance is too low, insufficient_quota"
+    script = in_turn(Reply(text), Fault(400, error(f"Invalid value: {text!r}")))
+    async with rig(tmp_path, script) as r:
+        await r.gateway.chat(opening("chat", text))
+        with pytest.raises(ModelRefusal, match="Invalid value") as refusal:
+            await r.gateway.chat(opening("chat", text))
+    assert not refusal.value.context_overflow
+    assert r.control.waits == []
+
+
+async def test_a_request_that_fails_while_the_preflight_succeeds_goes_back(tmp_path):
+    async with rig(tmp_path, in_turn(Fault(500))) as r:
+        with pytest.raises(ModelRefusal, match="failed 10 times"):
+            await r.gateway.chat(opening("chat"))
+    assert len(r.provider.requests) == MAX_FAILURES
+    assert len(r.events("probed")) == 1
+
+
+async def test_an_outage_is_waited_out_however_long_it_lasts(tmp_path):
+    script = in_turn(*[Fault(503)] * (2 * MAX_FAILURES), FINE)  # it ends just as the second probe is made
+    async with rig(tmp_path, script, answer_preflight=False) as r:
+        reply = await r.gateway.chat(opening("chat"))
+    assert reply["choices"][0]["message"]["content"] == "Fine."
+    assert [request.tools for request in r.provider.requests].count([PROBE_TOOL]) == 2
+    assert max(seconds for seconds, _, _ in r.control.waits) <= MAX_BACKOFF_S
+
+
+@pytest.mark.parametrize("status", [403, 404])
+async def test_a_denial_suspends_only_if_the_preflight_is_denied_too(tmp_path, status):
+    async with rig(tmp_path, in_turn(Fault(status)), OPENROUTER) as r:
+        with pytest.raises(ModelRefusal):
+            await r.gateway.chat(opening("chat"))
+        r.provider.answer_preflight = False
+        with pytest.raises(RunSuspended, match=f"HTTP {status}"):
+            await r.gateway.chat(opening("chat"))
+
+
+async def test_the_preflight_waits_out_a_rate_limit_and_is_logged_apart(tmp_path):
+    script = in_turn(
+        Fault(429, headers={"Retry-After": "3"}), Reply(calls=[Call(PROBE_TOOL, {"ready": True})])
+    )
+    async with rig(tmp_path, script, MODELS["messages"], answer_preflight=False) as r:
+        r.control.refusal = ModelRefusal("no turn is running")
+        await r.gateway.preflight()
+    assert [event.type for event in r.log.history()] == ["call_failed", "probed"]
+    assert r.events("probed")[0].cost_usd > 0
+
+
+async def test_the_preflight_finds_an_unknown_model_and_one_that_calls_no_tool(tmp_path):
+    async with rig(tmp_path, in_turn(Fault(404), FINE), answer_preflight=False) as r:
+        with pytest.raises(RunSuspended, match="does not know openai/local-model"):
+            await r.gateway.preflight()
+        await r.gateway.preflight()
+    assert "called no tool" in r.events("notice")[0].message
+
+
+@pytest.mark.parametrize("model", MODELS.values())
+async def test_the_preflight_soon_gives_up_on_an_address_that_does_not_answer(tmp_path, model):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        async with rig(tmp_path, None, model, api_base=address) as r:
+            with pytest.raises(RunSuspended, match="cannot be reached"):
+                await r.gateway.preflight()
+    assert causes(r) == ["connection"] * PREFLIGHT_CONNECTIONS
+
+
+async def test_a_reply_during_a_freeze_is_logged_at_once_and_held_until_the_thaw(tmp_path):
+    async with rig(tmp_path, in_turn(FINE)) as r:
+        r.control.thaw.clear()
+        call = asyncio.create_task(r.post("messages", opening("messages")))
+        await until(lambda: r.events("model_call"))
+        await asyncio.sleep(0.1)
+        assert not call.done()
+        r.control.thaw.set()
+        assert (await call)["content"][0]["text"] == "Fine."
+
+
+async def test_a_client_that_leaves_during_a_wait_ends_it(tmp_path):
+    async with rig(tmp_path, in_turn(Fault(529))) as r:
+        r.control.waits_end.clear()
+        call = asyncio.create_task(r.session.post(PATHS["chat"], json=opening("chat")).__aenter__())
+        await until(lambda: r.control.waiting)
+        call.cancel()
+        await until(lambda: not r.control.waiting)
+    assert len(r.provider.requests) == 1
+
+
+@every_route
+async def test_a_call_that_is_cut_off_hangs_up_on_the_provider(tmp_path, wire, model):
+    async with rig(tmp_path, in_turn(Fault(kind="stalled")), model) as r:
+        call = asyncio.create_task(r.gateway.answer(wire, opening(wire)))
+        await until(lambda: r.provider.open_requests)
+        await asyncio.sleep(0.05)
+        call.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await call
+        await until(lambda: not r.provider.open_requests)
+    assert causes(r) == ["abandoned"]
+
+
+async def test_what_the_engine_refuses_never_reaches_the_provider(tmp_path):
+    async with rig(tmp_path, in_turn(FINE)) as r:
+        r.control.refusal = ModelRefusal("no turn is running", status=409)
+        await r.post("chat", opening("chat"), 409)
+        r.control.refusal = RunSuspended("the cost limit is reached", "cost_limit")
+        await r.post("chat", opening("chat"), 503)
+    assert (r.provider.requests, r.control.aborted) == ([], [r.control.refusal])
+
+
+async def test_a_call_that_cannot_be_logged_is_not_delivered(tmp_path):
+    (tmp_path / "blobs").write_text("not a folder")
+    async with rig(tmp_path, in_turn(FINE)) as r:
+        await r.post("chat", opening("chat"), 503)
+    assert isinstance(r.control.aborted[0], RecordError)
+
+
+async def test_no_wait_outlives_the_server(tmp_path):
+    async with rig(tmp_path, in_turn(Fault(529))) as r:
+        r.control.waits_end.clear()
+        _, writer = await asyncio.open_unix_connection(r.socket)
+        body = json.dumps(opening("chat"))
+        writer.write(
+            f"POST {PATHS['chat']} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
+        await until(lambda: r.control.waiting)
+    assert not r.control.waiting
+    writer.close()
+    await writer.wait_closed()
