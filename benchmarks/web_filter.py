@@ -6,12 +6,13 @@ Run from the checkout: python -m benchmarks.web_filter
 import asyncio
 import gzip
 import random
+import resource
 import ssl
 import statistics
+import sys
 import time
 
 import httpx
-import psutil
 
 from sciproctor.proxy.web.filter import RULE_HEADER
 from tests.proxy.web.corpus import PROSE, article, as_pdf, encoded
@@ -59,19 +60,18 @@ async def main():
                 filtered_ms.append(ms)
                 assert filtered.content == direct.content
             direct, filtered = statistics.median(direct_ms), statistics.median(filtered_ms)
-            print(
-                f"1 MB page over HTTPS, median of {REPEATS}: direct {direct:.1f} ms, filtered {filtered:.1f} ms"
-            )
+            print(f"1 MB over HTTPS, median of {REPEATS}: {direct:.1f} ms direct, {filtered:.1f} filtered")
             print(f"added by the filter: {filtered - direct:.1f} ms (target: under 50)")
 
             site.pages["journal.example/10-GiB-bomb"] = encoded(gzip.compress(bytes(10 << 20)) * 1024, "gzip")
             site.pages["journal.example/5000-pages"] = as_pdf(pdf(*[PROSE] * 5000))
             site.pages["journal.example/30-pages"] = as_pdf(pdf(*[PROSE * 14] * 30))
             for path in ("10-GiB-bomb", "5000-pages", "30-pages"):
+                await proxy.client.get("https://journal.example/")  # so that an inspector is waiting
                 response, ms = await timed(proxy.client.get(f"https://journal.example/{path}"))
-                memory = max(child.memory_info().rss for child in psutil.Process().children()) >> 20
-                verdict = response.headers.get(RULE_HEADER, "delivered")
-                print(f"{path}: {verdict} in {ms:.0f} ms; the inspector holds {memory} MiB afterwards")
+                print(f"{path}: {response.headers.get(RULE_HEADER, 'delivered')} in {ms:.0f} ms")
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
+    print(f"peak memory of an inspector: {peak} MiB")
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ def load_condition(name_or_file: str | Path) -> Condition:
     """The condition, with what its file says of other files read in. It is named after its file."""
     path = condition_file(name_or_file)
     table = read_toml(path)
-    if hint := _misplaced(table):
+    if hint := _slip(table):
         raise InputError(f"{path}: {hint}")
     written = validate(_ConditionFile, {"name": path.stem[:80], **table}, str(path))
     fields = written.model_dump()
@@ -90,8 +90,10 @@ def _web_differences(web: WebSettings) -> list[str]:
     return found
 
 
-def _misplaced(table: dict[str, Any]) -> str | None:
-    """The slips that TOML invites, for which the nearest valid key would be no help."""
+def _slip(table: dict[str, Any]) -> str | None:
+    """Slips for which the nearest valid key would be no help."""
+    if not table:
+        return "the file is empty; `sciproctor conditions show NAME` prints one to start from"
     web = table.get("web", {})
     if not isinstance(web, dict):
         return "web: write a [web] table for web access, or leave it out for none"

@@ -74,6 +74,7 @@ def test_a_file_saved_on_windows(load, encoding):
         ("[web]\nanonymize_calendar = true", "'anonymize_calendar' belongs above the first [table]"),
         ("allow_data = true", "'allow_data' belongs under [web]"),
         ("web = true", "write a [web] table"),
+        ("", "the file is empty"),
         ("format = 2", "format"),
         ('[[web.blocked]]\ntitle = "ENSO"', "too short"),
         ('[[web.blocked]]\ntitle = "A Paper of Our Own"\ncopies = "absent.pdf"', "absent.pdf is not a file"),

@@ -41,7 +41,7 @@ def redirect(location):
 
 
 class Site:
-    """Serves `pages`, keyed by host and path, over HTTP and HTTPS. A page may be a function of the handler."""
+    """Serves `pages`, by host and path, over HTTP and HTTPS. A page may be a function of the handler."""
 
     def __init__(self, pages=None):
         self.pages = dict(pages or {})
@@ -195,8 +195,8 @@ def pdf(*pages, title=None):
             b"BT/F 9 Tf 11 TL 50 780 Td " + b"".join(_literal(x) + b"'" for x in lines) + b" ET"
         )
         objects.append(b"<</Filter/FlateDecode/Length %d>>stream\n%b\nendstream" % (len(stream), stream))
-        page = b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 4 0 R>>>>/Contents %d 0 R>>"
-        objects.append(page % len(objects))
+        page = b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 4 0 R>>>>"
+        objects.append(page + b"/Contents %d 0 R>>" % len(objects))
     kids = b" ".join(b"%d 0 R" % number for number in range(6, len(objects) + 1, 2))
     objects[1] = b"<</Type/Pages/Count %d/Kids[%b]>>" % (len(pages), kids)
     file, table = (

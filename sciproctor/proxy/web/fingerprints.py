@@ -48,9 +48,9 @@ def _numbers(folded: bytes) -> list[bytes]:
     for pattern, mark in _EXPONENTS:
         folded = re.sub(pattern, mark.encode(), folded)
     numerals = folded.translate(_NUMERALS)
-    for mark in (_DOWN.encode(), _UP.encode()):
-        if mark in numerals:
-            numerals = numerals.replace(b" " + mark, mark)
+    for sign in (_DOWN.encode(), _UP.encode()):
+        if sign in numerals:
+            numerals = numerals.replace(b" " + sign, sign)
     return [number.rstrip(b".") for number in numerals.split() if number != b"."]
 
 

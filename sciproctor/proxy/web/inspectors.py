@@ -43,7 +43,10 @@ class Inspectors:
             except BaseException:
                 await _end(process)
                 raise
-            self._idle.append(process)
+            if isinstance(verdict, Refusal) and verdict.rule == "too-large":
+                await _end(process)  # gives back whatever memory the document took
+            else:
+                self._idle.append(process)
         if isinstance(verdict, Refusal):
             raise verdict
         return verdict

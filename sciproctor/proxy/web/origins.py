@@ -5,6 +5,7 @@ import socket
 import ssl
 import urllib.request
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import aiohttp
@@ -26,8 +27,11 @@ RETURNED_HEADERS = ("content-type", "retry-after")
 
 
 async def resolve(host: str) -> Sequence[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys(str(address[0]) for *_, address in found))
+    """In a thread of its own: look-ups that hang must not fill the pool that the rest of the run uses."""
+    thread = ThreadPoolExecutor(1)
+    lookup = thread.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+    thread.shutdown(wait=False)
+    return list(dict.fromkeys(str(address[0]) for *_, address in await asyncio.wrap_future(lookup)))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Pages that the filter must refuse or deliver. The texts and tables are invented; the labels are a model's."""
+"""Pages that the filter must refuse or deliver. All are invented and model-labelled."""
 
 import base64
 import gzip

@@ -13,7 +13,7 @@ import pytest
 
 from sciproctor.proxy.web.fetch import FETCH_SCRIPT
 from sciproctor.proxy.web.filter import RULE_HEADER
-from sciproctor.proxy.web.origins import Network
+from sciproctor.proxy.web.origins import Network, resolve
 from tests.proxy.web.corpus import ORDINARY, PROSE, article, as_pdf, as_text, encoded, paper, zstd
 from tests.support.web import Page, Site, filtering, pdf, redirect
 
@@ -117,6 +117,10 @@ async def test_a_name_is_resolved_once_and_that_address_is_used(site):
     assert (stub.lookups, stub.dialled) == (["journal.example"], [("1.2.3.4", 443), ("1.2.3.5", 443)])
 
 
+async def test_the_real_resolver_lists_each_address_once():
+    assert await resolve("127.0.0.1") == ["127.0.0.1"]
+
+
 async def test_the_hosts_own_proxy_is_used_and_its_password_kept(site):
     async def unknown(_):
         raise OSError("no such name")
@@ -176,6 +180,8 @@ async def test_bombs_and_broken_answers_cost_only_their_request(site):
             Page("cut short", headers={"Content-Length": 100}),
             redirect("http://["),
         ],
+        "blocked-identifier": [redirect("//arxiv.org/abs/2402.04585?%ff")],
+        "bad-request": [redirect("ftp://journal.example/"), redirect("/caf\xe9")],
         None: [Page(status=204), Page("odd", status=599), Page("odd", "text/pl\xe4in")],
     }
     async with filtering(site.settings()) as proxy:
