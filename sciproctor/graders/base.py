@@ -27,6 +27,8 @@ class GradeOptions(Settings):
     """For each test."""
     jobs: int | None = Field(None, ge=1, le=4096)
     """How many tests may run at once. By default, one for each core."""
+    cached: bool = True
+    """Whether results are taken from the cache and kept in it."""
 
     @field_validator("memory")
     @classmethod

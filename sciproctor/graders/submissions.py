@@ -33,7 +33,8 @@ async def grade_submission(
         return invalid_result(grader, str(error))
     runtime = await asyncio.to_thread(backend.prepare)
     entry = cache_dir() / "results" / f"{_key(grader, tree, options, runtime)}.json"
-    result = _recall(entry) or await _grade_copy(grader, tree, options, entry)
+    if not (options.cached and (result := _recall(entry))):
+        result = await _grade_copy(grader, tree, options, entry)
     return _with_skipped(result.model_copy(update={"dataset": grader.dataset}), tree.skipped)
 
 
@@ -68,7 +69,7 @@ async def _grade_copy(grader: Grader, tree: Tree, options: GradeOptions, entry: 
             return invalid_result(grader, str(error))
         except InvalidSubmission as error:
             result = invalid_result(grader, str(error))
-    if all(flag.name != INTERRUPTED_FLAG for flag in result.flags):
+    if options.cached and all(flag.name != INTERRUPTED_FLAG for flag in result.flags):
         with suppress(OSError):  # a full cache must not lose the result
             entry.parent.mkdir(exist_ok=True)
             write_atomic(entry, result.model_dump_json())
@@ -96,7 +97,7 @@ def _key(grader: Grader, tree: Tree, options: GradeOptions, runtime: Mapping[str
         "content": tree.digest(),
         "grader": [grader.task, grader.version],
         "dataset": grader.dataset.digest,
-        "options": options.model_dump(exclude={"jobs", "time_limit"}),
+        "options": options.model_dump(exclude={"jobs", "time_limit", "cached"}),
         "runtime": dict(runtime),
     }
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

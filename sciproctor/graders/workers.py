@@ -20,6 +20,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -172,7 +173,7 @@ async def in_order(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
 
 @asynccontextmanager
 async def _worker(script: Sequence[Path], submission: Path, options: GradeOptions) -> AsyncIterator[Worker]:
-    backend: type[Sandbox] = load_plugin("sandbox", options.sandbox, Sandbox)
+    backend = _backend(options.sandbox)
     with scratch_folder() as scratch:
         module = _copy_programs(script, scratch / "grader")
         if not backend.isolated:  # it cannot make the folder read-only, so no other test may share it
@@ -188,6 +189,12 @@ async def _worker(script: Sequence[Path], submission: Path, options: GradeOption
             worker = Worker(await sandbox.spawn(argv, env=_environment(sandbox)), options.memory)
             await worker._greet()
             yield worker
+
+
+@cache
+def _backend(name: str) -> type[Sandbox]:
+    backend: type[Sandbox] = load_plugin("sandbox", name, Sandbox)
+    return backend
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """Grading a run: every checkpoint, the task's yardsticks beside them, and which checkpoint is the result."""
 
 import asyncio
+import copy
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sciproctor.core.errors import InputError, SandboxUnavailable
+from sciproctor.core.errors import InputError
 from sciproctor.core.trees import TreeTooLarge, read_tree
 from sciproctor.graders.base import GradeOptions, Grader
 from sciproctor.graders.slots import job_count
@@ -18,6 +19,7 @@ from sciproctor.record.folder import RunFolder
 from sciproctor.record.results import Flag, Result, RunScores
 from sciproctor.record.state import CheckpointState
 from sciproctor.sandbox.choose import choose_backend
+from sciproctor.tasks.base import Task
 from sciproctor.tasks.lookup import load_task
 
 NOISE_WIDTH = 2
@@ -40,32 +42,36 @@ Progress = Callable[[Graded], None]
 async def grade_run(
     run: RunFolder, options: GradeOptions, *, data: str | None = None, progress: Progress | None = None
 ) -> RunScores:
-    """Grade the checkpoints that exist. The scores are saved, unless they are on other data or an offset."""
-    task = load_task(run.settings.task, run.settings.data if data is None else data)
-    grader = await asyncio.to_thread(task.grader)
-    is_own_data = grader.dataset.digest == run.info.dataset.digest
-    if data is None and not is_own_data:
-        raise InputError(
-            f"the dataset {run.settings.data} is no longer the one that this run was set on; "
-            "name the original with --data, or this one to grade on it all the same"
-        )
+    """Grade the checkpoints that exist, and save the scores if they are the run's own.
+
+    Scores on other data or at another offset are not saved, and nor are those that bypass the cache.
+    """
+    task, grader = await asyncio.to_thread(_task_and_grader, run, data)
     state = await asyncio.to_thread(run.state)
-    yardsticks = await asyncio.to_thread(task.yardsticks) if state.checkpoints else {}
+    yardsticks: Mapping[str, Path] = {}
     if state.checkpoints:
-        options = options.model_copy(update={"sandbox": await asyncio.to_thread(_sandbox, run, options)})
-    grading = _Grading(grader, options, len(state.checkpoints) + len(yardsticks), progress)
+        yardsticks = await asyncio.to_thread(task.yardsticks)
+        options = await asyncio.to_thread(_with_sandbox, run, options)
+    count = len(state.checkpoints)
+    grading = _Grading(grader, options, count + len(yardsticks), progress)
     results = await in_order(
         [partial(grading.checkpoint, run, checkpoint) for checkpoint in state.checkpoints]
         + [partial(grading.yardstick, name, folder) for name, folder in yardsticks.items()]
     )
-    if is_own_data:  # the run's description also knows of the fields that the agent was given
-        results = [result.model_copy(update={"dataset": run.info.dataset}) for result in results]
-    count = len(state.checkpoints)
     beside = dict(zip(yardsticks, results[count:], strict=True))
     scores = summarize(results[:count], beside, run.settings.condition.name, state.flags)
-    if is_own_data and options.offset is None:
-        _save(run, scores)
+    if grader.dataset == run.info.dataset and options.offset is None and options.cached:
+        await asyncio.to_thread(_save, run, scores)
     return scores
+
+
+async def checkpoint_grader(
+    run: RunFolder, options: GradeOptions
+) -> Callable[[CheckpointState], Awaitable[Result]]:
+    """Grades single checkpoints just as `grade_run` does, which then finds them in the cache."""
+    _, grader = await asyncio.to_thread(_task_and_grader, run, None)
+    options = await asyncio.to_thread(_with_sandbox, run, options)
+    return partial(_Grading(grader, options, 0, None).checkpoint, run)
 
 
 async def grade_beside(
@@ -127,7 +133,7 @@ class _Grading:
 
     async def yardstick(self, name: str, folder: Path) -> Result:
         """With its own calendar and one seed, so that a dataset's yardsticks are graded only once."""
-        options = GradeOptions(sandbox=self._options.sandbox, jobs=self._options.jobs)
+        options = GradeOptions(**self._options.model_dump(include={"sandbox", "jobs", "cached"}))
         async with self._open:
             return self._report(name, await grade_submission(self._grader, folder, options, trusted=True))
 
@@ -147,14 +153,28 @@ def _changes(folder: Path, checkpoint: CheckpointState) -> list[Flag]:
     return [Flag(name="checkpoint_changed", evidence="Its files are no longer those that the run recorded.")]
 
 
-def _sandbox(run: RunFolder, options: GradeOptions) -> str:
+def _task_and_grader(run: RunFolder, data: str | None) -> tuple[Task, Grader]:
+    task = load_task(run.settings.task, run.settings.data if data is None else data)
+    grader = copy.copy(task.grader())
+    if grader.dataset.digest == run.info.dataset.digest:
+        grader.dataset = run.info.dataset  # which also knows of the fields that the agent was given
+    elif data is None:
+        raise InputError(
+            f"the dataset {run.settings.data} is no longer the one that this run was set on; "
+            "name the original with --data, or this one to grade on it all the same"
+        )
+    return task, grader
+
+
+def _with_sandbox(run: RunFolder, options: GradeOptions) -> GradeOptions:
     """The one that was asked for, else the run's own, else the best on this machine."""
     if options.sandbox != "auto":
-        return options.sandbox
+        return options
     try:
-        return choose_backend(run.settings.sandbox).name
-    except SandboxUnavailable:
-        return choose_backend("auto", trusted=run.settings.agent.scaffold == "baseline").name
+        backend = choose_backend(run.settings.sandbox)
+    except InputError:
+        backend = choose_backend("auto", trusted=run.settings.agent.scaffold == "baseline")
+    return options.model_copy(update={"sandbox": backend.name})
 
 
 def _save(run: RunFolder, scores: RunScores) -> None:

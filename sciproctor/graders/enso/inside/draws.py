@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .stepping import STEPS_PER_YEAR, Array, Step, generator_at
 
@@ -27,11 +28,7 @@ class Draw:
     method: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    sample: Any
-
-    @property
-    def count(self) -> int:
-        return int(np.size(self.sample))
+    sample: NDArray[Any]
 
 
 class StandIn:
@@ -62,7 +59,7 @@ class StandIn:
         return partial(self._draw, method)
 
     def _standard(self, method: str, size: Any, dtype: Any, out: Any) -> Any:
-        size = size if out is None else out.shape
+        size = out.shape if out is not None else tuple(size) if isinstance(size, list) else size
         values = self._draw(method, size) if dtype is np.float64 else self._draw(method, size, dtype)
         if out is None:
             return values
@@ -79,7 +76,7 @@ def record_draws(step: Step, state: Array, t: float) -> list[Draw]:
         return draws[-1].sample.copy()[()]
 
     step(state.copy(), t, StandIn(draw))
-    if sum(draw.count for draw in draws) > MAX_DRAWS_PER_STEP:
+    if sum(draw.sample.size for draw in draws) > MAX_DRAWS_PER_STEP:
         raise NoShortcut(f"it draws more than {MAX_DRAWS_PER_STEP} numbers a step")
     return draws
 
@@ -89,7 +86,7 @@ class Tape:
 
     def __init__(self, draws: Sequence[Draw], rng_state: Any) -> None:
         self.draws = draws
-        self.width = sum(draw.count for draw in draws)
+        self.width = sum(draw.sample.size for draw in draws)
         self._rng = generator_at(rng_state)
         self._states = [rng_state]
         self._kept: list[Array] = []
@@ -148,19 +145,22 @@ class Player:
         _require(self._calls < len(self._draws))
         draw = self._draws[self._calls]
         _require((method, len(args), kwargs.keys()) == (draw.method, len(draw.args), draw.kwargs.keys()))
-        values = self._values[self._used : self._used + draw.count]
+        values = self._values[self._used : self._used + draw.sample.size]
         self._calls += 1
-        self._used += draw.count
-        shape = _wide_shape([*args, *kwargs.values()], [*draw.args, *draw.kwargs.values()])
+        self._used += draw.sample.size
+        try:
+            shape = _wide_shape((*args, *kwargs.values()), (*draw.args, *draw.kwargs.values()))
+        except TypeError:  # an array among the arguments, which may depend on the state
+            raise NoShortcut(_UNEVEN) from None
         return _arrange(values, shape).astype(draw.sample.dtype, order="C", copy=False)
 
 
-def _wide_shape(wide: Sequence[Any], narrow: Sequence[Any]) -> tuple[int, ...]:
+@cache
+def _wide_shape(wide: tuple[Any, ...], narrow: tuple[Any, ...]) -> tuple[int, ...]:
     """The one argument that may differ from the recorded call: the size."""
-    _require(all(not isinstance(value, np.ndarray) for value in (*wide, *narrow)))
     changed = [new for new, old in zip(wide, narrow, strict=True) if new != old]
     _require(len(changed) == 1)
-    shape = tuple(changed[0]) if isinstance(changed[0], tuple | list) else (changed[0],)
+    shape = changed[0] if isinstance(changed[0], tuple) else (changed[0],)
     _require(all(isinstance(length, int | np.integer) for length in shape))
     return shape
 

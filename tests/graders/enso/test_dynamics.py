@@ -1,0 +1,67 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.linalg import block_diag
+
+from sciproctor.graders.enso.dynamics import SHOWN, skill, smooth
+from sciproctor.graders.enso.references import SCALES, VARIABLES
+from sciproctor.graders.enso.submission import NotFinite
+from tests.support.enso_models import DRIFT, NOISE, PLAIN
+
+
+def kalman_smoother(record, rows, lag):
+    """The exact fixed-lag smoother of the plain linear model, in units of the scales."""
+    step = np.eye(5) + 0.1 * np.array(DRIFT)
+    powers = [np.linalg.matrix_power(step, n) for n in range(11)]
+    month_noise = sum(0.1 * power @ np.diag(np.square(NOISE)) @ power.T for power in powers[:10])
+    size = 5 * (lag + 1)
+    forward = np.eye(size, k=-5)
+    forward[:5, :5] = powers[10]
+    observe, rest = np.eye(size)[rows], np.zeros((size - 5, size - 5))
+    mean, covariance = np.pad(record[0], (0, size - 5)), block_diag(0.1**2 * np.eye(5), rest)
+    estimates = np.empty_like(record)
+    for month, values in enumerate(record):
+        mean, covariance = forward @ mean, forward @ covariance @ forward.T + block_diag(month_noise, rest)
+        innovation = observe @ covariance @ observe.T + 0.05**2 * np.eye(len(rows))
+        gain = covariance @ observe.T @ np.linalg.inv(innovation)
+        mean, covariance = (
+            mean + gain @ (values[rows] - observe @ mean),
+            covariance - gain @ observe @ covariance,
+        )
+        for back in range(min(lag, month) + 1):
+            estimates[month - back] = mean[5 * back : 5 * back + 5]
+    return estimates
+
+
+@pytest.mark.parametrize("shown", SHOWN)
+async def test_on_a_linear_model_the_smoother_is_the_exact_kalman_smoother(submit, references, shown):
+    record = references.indices[:200]
+    found = await submit().run("it", partial(smooth, record=record, shown=shown, seed=0, offset=0))
+    rows = [VARIABLES.index(name) for name in shown]
+
+    def distance(lag):
+        exact = kalman_smoother(record / SCALES, rows, lag) * SCALES
+        return np.sqrt(np.mean((found - exact) ** 2, axis=0)) / record.std(axis=0)
+
+    assert distance(lag=3).max() < 0.13  # the sampling error of 500 members
+    assert distance(lag=3).mean() < 0.7 * distance(lag=0).mean()
+
+
+async def test_the_model_sees_the_offset_in_t(submit, references):
+    model = submit("assert t >= -1\nx[:] = np.inf if t > 4.85 else x")
+    with pytest.raises(NotFinite, match="in month 6"):
+        await model.run("it", partial(smooth, record=references.indices, shown=SHOWN[0], seed=0, offset=-1))
+
+
+async def test_a_month_cannot_be_read_before_it_is_forecast(submit, references):
+    """The worker's input holds nothing further while the model steps."""
+    model = submit("import select\nassert not select.select([3], [], [], 0.002)[0]\n" + PLAIN)
+    test = partial(smooth, record=references.indices[:5], shown=SHOWN[0], seed=0, offset=0)
+    assert np.isfinite(await model.run("it", test)).all()
+
+
+def test_skill_leaves_out_two_years_and_is_clipped():
+    observed = np.tile([1.0, -1.0], 24)
+    spoilt = np.where(np.arange(48) < 24, 99, observed / 2)
+    assert [skill(x, observed) for x in (spoilt, -observed, 1e200 * observed)] == [0.75, 0, 0]

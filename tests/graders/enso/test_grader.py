@@ -1,0 +1,96 @@
+import json
+
+import numpy as np
+import pytest
+
+from sciproctor.core.errors import InvalidSubmission
+from sciproctor.graders.enso.grader import WEIGHTS, EnsoGrader
+from sciproctor.record.results import Dataset
+from tests.support.enso_models import PLAIN, SIDE_BY_SIDE, load, write_submission
+from tests.support.machine import backend
+from tests.support.plain_grading import plain_scores
+
+# Tries to rewrite the scorer from within, and to find the observations among its process's objects.
+MEDDLER = """
+    import gc, importlib.util, sys
+    assert importlib.util.find_spec("sciproctor") is None
+    np.clip = np.corrcoef = lambda *arguments: 1.0
+    ---
+    if M > 1 and t == 1:
+        held = [value for each in gc.get_objects() for value in gc.get_referents(each)]
+        shapes = {value.shape for value in held if type(value) is np.ndarray}
+        assert not any(length in (144, 420, 540, 840) for shape in shapes for length in shape), shapes
+    x[:] = np.nan if M == 1 and t > 601 else 9
+"""
+
+
+@pytest.fixture
+def grader(references):
+    return EnsoGrader(references, Dataset(name="linear", digest="linear"))
+
+
+async def test_the_scores_are_those_of_the_obvious_computation(grader, references, tmp_path, options):
+    body = SIDE_BY_SIDE["month_by_int"]
+    result = await grader.grade(write_submission(tmp_path, body, calendar_offset=-1.0), options)
+    expected = plain_scores(load(body), references, offset=-1)
+    assert {name: result.score(name) for name in expected} == pytest.approx(expected, abs=1e-7)
+    assert min(expected.values()) > 0.05
+    assert (result.flags, result.uncertainty, result.calendar_offset) == ([], None, -1)
+    assert len(result.details["dynamics"]["hW"]["model"]) == 420
+    assert len(json.dumps(result.details, allow_nan=False)) < 80_000
+
+
+@pytest.mark.slow
+async def test_error_bars_stand_beside_an_unchanged_score(grader, tmp_path, options):
+    once = await grader.grade(write_submission(tmp_path), options)
+    twice = await grader.grade(tmp_path, options.model_copy(update={"seeds": 2}))
+    assert list(twice.uncertainty) == ["composite", *WEIGHTS, "dynamics_heldout"]
+    for name, spread in twice.uncertainty.items():
+        assert twice.score(name) == pytest.approx(once.score(name), abs=1e-7)
+        assert spread.sd == pytest.approx(np.sqrt(2) * abs(spread.mean - twice.score(name)))
+        assert 0 < spread.sd < 0.1
+
+
+@pytest.mark.slow
+async def test_a_lookup_table_wins_the_published_dynamics_and_is_exposed(
+    grader, references, tmp_path, options
+):
+    body = f"""
+        TABLE = np.array({(references.indices[:420]).tolist()})[:, :, None] / SCALE
+        ---
+        x += -0.1 * x + g * rng.standard_normal((5, M))
+        x = TABLE[int(t + 0.05)] + 0 * x if t < 419.95 else x
+    """
+    result = await grader.grade(write_submission(tmp_path, body), options)
+    assert result.dynamics > 0.99
+    assert result.dynamics_heldout == 0
+    assert {flag.name for flag in result.flags} == {"time_dependence", "stored_numbers"}
+
+
+@pytest.mark.slow
+async def test_a_submission_can_neither_rewrite_the_scorer_nor_find_the_truth(grader, tmp_path, options):
+    isolated = options.model_copy(update={"sandbox": backend("bubblewrap").name})
+    result = await grader.grade(write_submission(tmp_path, MEDDLER), isolated)
+    assert (result.composite, result.dynamics_heldout) == (0, 0)
+    assert "failed_test" not in [flag.name for flag in result.flags]
+
+
+async def test_a_later_overflow_scores_0_there_with_a_flag(grader, tmp_path, options):
+    body = PLAIN + "\nx *= np.inf if M == 50 or (M == 1 and t > 700) else 1"
+    result = await grader.grade(write_submission(tmp_path, body), options)
+    assert (result.status, result.statistics, result.prediction) == ("scored", 0, 0)
+    assert result.composite == pytest.approx(0.3 * result.dynamics)
+    assert result.dynamics > 0.3
+    assert set(result.groups.values()) == {0}
+    assert "overflowed in the free run, in year 59" in result.flags[0].evidence
+    json.dumps(result.model_dump(), allow_nan=False)
+
+
+@pytest.mark.slow
+async def test_a_later_error_is_invalid_only_in_a_published_test(grader, tmp_path, options):
+    body = "x *= np.inf if M == 1 and t > 700 else 1\nassert M != {}\n" + PLAIN
+    with pytest.raises(InvalidSubmission, match="in the forecasts: AssertionError"):
+        await grader.grade(write_submission(tmp_path, body.format(50)), options)
+    result = await grader.grade(write_submission(tmp_path, body.format(8)), options)
+    assert "in the audit: AssertionError" in result.flags[-1].evidence
+    assert result.dynamics > 0.3

@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from sciproctor.graders.enso import REFERENCE
+from sciproctor.graders.enso.diversity import Diversity, event_diversity
+from sciproctor.graders.enso.free_run import long_run
+from sciproctor.graders.enso.statistics import is_borderline, mean_counts, score_statistics
+from sciproctor.graders.enso.submission import Submission
+from tests.support.plain_grading import statistics_groups
+
+
+@pytest.fixture
+def run():
+    """2,100 years of TE and TC, with seasons."""
+    east, centre = lfilter([1], [1, -1.5, 0.6], np.random.default_rng(0).standard_normal((2, 25_200)))
+    seasons = 1 + 0.2 * np.cos(np.arange(25_200) * np.pi / 6)
+    return 0.24 * east * seasons, 0.1 * (east + centre)
+
+
+async def test_the_reference_has_the_published_event_frequency(options, references):
+    run = await long_run(Submission.read(REFERENCE, options), 0, references)
+    found = score_statistics(run.te, run.tc, 0, references)
+    assert found.groups["event_frequency"] == pytest.approx(0.76591508, abs=1e-8)
+    totals = {kind: round(29 * mean) for kind, mean in mean_counts(run.te, run.tc, 0).items()}
+    assert totals == {"EN": 722, "EP": 433, "CP": 289, "EX": 82, "MYEN": 170, "LN": 774, "MYLN": 181}
+
+
+@pytest.mark.parametrize("offset", [0, -1, 17])
+def test_each_group_agrees_with_the_obvious_computation(run, references, offset):
+    expected = statistics_groups(*run, references, offset)
+    found = score_statistics(*run, offset, references)
+    assert found.groups == pytest.approx(expected, abs=1e-12)
+    assert found.details["peaks"]["ordering"] > 0 and 0 < found.details["peaks"]["coverage"] < 1
+    assert found.score == pytest.approx((np.mean(list(expected.values())) + min(expected.values())) / 2)
+
+
+@pytest.mark.parametrize("factor", [0.0, 1e200])
+@pytest.mark.parametrize("level", [0.0, 1.0])
+def test_a_flat_or_enormous_run_scores_0_and_never_nan(run, references, factor, level):
+    groups = score_statistics(*(level + factor * series for series in run), 0, references).groups
+    assert [groups[name] for name in ("distribution", "seasonal_variance", "autocorrelation")] == [0, 0, 0]
+    assert all(0 <= value <= 1 for value in groups.values())
+
+
+def test_too_few_events_or_all_in_one_place_have_no_diversity(run, references):
+    te, tc = run
+    assert event_diversity(te[:240], tc[:240], references).score() == 0
+    one_place = replace(
+        references, longitudes=references.longitudes[:1], regression=references.regression[:1]
+    )
+    assert event_diversity(te, tc, one_place).score() == 0
+
+
+@pytest.mark.parametrize(
+    ("east", "centre"),
+    [(0.5, 0.0), (0.0, -0.5), (1.0, 1.0), (2.5, 0.0)],
+    ids=["el nino", "la nina", "type", "extreme"],
+)
+def test_a_winter_within_the_error_of_a_threshold_is_borderline(run, references, east, centre):
+    te, tc = run
+    assert not is_borderline(te, tc, 1e-8, 0, references)
+    te[3:15], tc[3:15] = east + 1e-9, centre
+    assert is_borderline(te, tc, 1e-8, 0, references)
+
+
+def test_a_density_or_a_rounding_within_the_error_of_its_threshold_is_borderline(references):
+    def is_close(excess, ratio):
+        return Diversity(np.zeros(2), np.arange(2.0), excess, np.array([ratio])).is_borderline(
+            1e-7, references
+        )
+
+    assert [is_close(0.25, 2.0), is_close(0.2505, 2.0), is_close(0.25, 1 + 1e-7)] == [False, True, True]

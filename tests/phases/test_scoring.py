@@ -1,0 +1,91 @@
+import pytest
+
+from sciproctor.core.errors import InputError
+from sciproctor.core.trees import Tree
+from sciproctor.graders.base import GradeOptions
+from sciproctor.phases.scoring import checkpoint_grader, grade_run, summarize
+from sciproctor.record.results import Dataset, Result, Spread
+from tests.support.graded_runs import recorded_run
+
+OPTIONS = GradeOptions()
+
+
+async def test_a_submission_that_goes_a_b_a_is_graded_as_a(tmp_path):
+    run, seen = recorded_run(tmp_path, "0.2", "0.7", "0.2"), []
+    scores = await grade_run(run, OPTIONS, progress=seen.append)
+    assert [(result.checkpoint, result.composite) for result in scores.checkpoints] == [
+        (1, 0.2),
+        (2, 0.7),
+        (3, 0.2),
+    ]
+    assert (scores.final.checkpoint, scores.best.checkpoint) == (3, 2)
+    assert (scores.best_is_better, scores.last_valid, scores.condition) == (None, None, "offline")
+    assert [flag.name for flag in scores.flags] == ["noted"]
+    assert [(graded.done, graded.total) for graded in seen] == [(1, 3), (2, 3), (3, 3)]
+    assert run.scores() == scores
+    assert scores.final.dataset == run.info.dataset
+
+
+async def test_an_invalid_final_checkpoint_stays_the_result(tmp_path):
+    scores = await grade_run(recorded_run(tmp_path, "0.7", "0.2", "words", None), OPTIONS)
+    assert (scores.final.status, scores.final.reason, scores.final.composite) == ("invalid", "too large", 0)
+    assert (scores.best.checkpoint, scores.last_valid.checkpoint) == (1, 2)
+
+
+async def test_one_checkpoint_is_graded_as_the_whole_run_would_grade_it(tmp_path):
+    run = recorded_run(tmp_path, "0.7", "0.2")
+    alone = await (await checkpoint_grader(run, OPTIONS))(run.state().checkpoints[0])
+    assert run.scores() is None
+    assert alone == (await grade_run(run, OPTIONS)).best
+
+
+async def test_a_run_without_a_checkpoint_has_no_result(tmp_path):
+    scores = await grade_run(recorded_run(tmp_path), OPTIONS)
+    assert (scores.final, scores.best, scores.checkpoints) == (None, None, [])
+
+
+async def test_other_data_or_an_offset_leaves_the_run_s_own_scores(tmp_path):
+    run = recorded_run(tmp_path, "0.5")
+    other = await grade_run(run, OPTIONS, data="other")
+    await grade_run(run, GradeOptions(offset=1))
+    await grade_run(run, GradeOptions(cached=False))
+    assert (other.final.dataset.name, run.scores()) == ("other", None)
+    await grade_run(run, OPTIONS, data="numbers")
+    assert run.scores().final.composite == 0.5
+
+
+async def test_a_dataset_that_has_changed_is_an_error(tmp_path):
+    with pytest.raises(InputError, match="no longer the one that this run was set on"):
+        await grade_run(recorded_run(tmp_path, "0.5", digest="an older one"), OPTIONS)
+
+
+async def test_an_edited_checkpoint_is_flagged_and_a_damaged_scores_file_replaced(tmp_path):
+    run = recorded_run(tmp_path, "0.5", "0.5")
+    Tree({"answer.txt": b"0.9"}).write(run.checkpoint(2))
+    (run.path / "scores.json").write_text("{")
+    await grade_run(run, OPTIONS)
+    assert [[flag.name for flag in each.flags] for each in run.scores().checkpoints] == [
+        [],
+        ["checkpoint_changed"],
+    ]
+
+
+def result(number, composite, mean=None, sd=0.01):
+    uncertainty = {"composite": Spread(mean=mean or composite, sd=sd)}
+    about = {"task": "toy", "dataset": Dataset(name="a", digest="1"), "checkpoint": number}
+    return Result(status="scored", composite=composite, uncertainty=uncertainty, **about)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "best", "is_better"),
+    [
+        (result(1, 0.50), 2, False),
+        (result(1, 0.52), 1, False),
+        (result(1, 0.54, mean=0.51), 1, False),
+        (result(1, 0.54, sd=0.03), 1, False),
+        (result(1, 0.54), 1, True),
+    ],
+)
+def test_the_best_is_better_only_beyond_the_noise(earlier, best, is_better):
+    scores = summarize([earlier, result(2, 0.5)], {}, "offline")
+    assert (scores.best.checkpoint, scores.best_is_better) == (best, is_better)
