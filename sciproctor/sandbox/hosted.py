@@ -16,6 +16,7 @@ from typing import IO
 import psutil
 
 from sciproctor.sandbox.base import SandboxSpec
+from sciproctor.sandbox.cores import CoreClaim, usable_cores
 from sciproctor.sandbox.runtime import last_lines, runtime_versions
 from sciproctor.sandbox.supervised import (
     MAX_ERROR_BYTES,
@@ -33,6 +34,7 @@ class HostedSandbox(SupervisedSandbox):
     def __init__(self, spec: SandboxSpec) -> None:
         super().__init__(spec)
         self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._claim = CoreClaim(0, [])
         # Named now, so that it has one path before a start and across restarts.
         self._scratch = _scratch_home() / f"sciproctor-{owner_label(spec.owner)}-{secrets.token_hex(4)}"
 
@@ -63,8 +65,12 @@ class HostedSandbox(SupervisedSandbox):
     def _launcher_environment(self) -> dict[str, str]:
         return {}
 
+    def _supervisor_settings(self) -> dict[str, object]:
+        return super()._supervisor_settings() | {"cores": self._claim.cores}
+
     def _launch(self) -> socket.socket:
         argv = [*self._python_command(), *PYTHON_ARGUMENTS, owner_label(self.spec.owner)]
+        self._claim = CoreClaim(self.spec.cpus or 0, usable_cores())
         ours, theirs = socket.socketpair()
         errors = tempfile.TemporaryFile()  # noqa: SIM115
         try:
@@ -89,6 +95,7 @@ class HostedSandbox(SupervisedSandbox):
 
     def _clean_up(self) -> str:
         errors = self._end_child()
+        self._claim.release()
         _discard(self._scratch)
         return errors
 

@@ -228,9 +228,11 @@ async def test_the_memory_limit_ends_the_greedy_process_only(make, workspace):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("backend_name", ["bubblewrap", "docker"])  # the others share bubblewrap's
 async def test_the_runtime_does_science_at_the_versions_it_reports(make):
     source = """
-import importlib.metadata, multiprocessing, matplotlib.pyplot, numba, numpy, pypdf, requests, scipy.linalg, xarray
+import importlib.metadata, multiprocessing, matplotlib.pyplot
+import numba, numpy, pypdf, requests, scipy.linalg, xarray
 xarray.Dataset({"a": ("x", [1.0, 2.0])}).to_netcdf("a.nc", engine="netcdf4")
 matplotlib.pyplot.plot(xarray.load_dataset("a.nc").a); matplotlib.pyplot.savefig("a.pdf")
 with multiprocessing.Pool(2) as pool:

@@ -125,7 +125,8 @@ assert sciproctor.__file__.startswith("{root}/venv")
 async def main():
     mounts = [base.Mount(pathlib.Path("{root}/runs/this/workspace"), "/workspace")]
     async with choose.choose_backend("{backend_name}")(base.SandboxSpec("test", mounts)) as sandbox:
-        print((await commands.run_command(sandbox, ["find", "{root}", "/workspace", "!", "-type", "d"])).output)
+        done = await commands.run_command(sandbox, ["find", "{root}", "/workspace", "!", "-type", "d"])
+        print(done.output)
 asyncio.run(main())
 """
     outer = [
@@ -201,6 +202,7 @@ async def test_a_process_that_keeps_changing_its_id_freezes_too(sandbox, workspa
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("backend_name", ISOLATING[:2])
 async def test_a_command_with_too_many_processes_is_ended(sandbox, workspace):
     await shell(sandbox, counter())
     swarm = f"for n in $(seq {MAX_PROCESSES + 10}); do sleep 600 & done; wait"

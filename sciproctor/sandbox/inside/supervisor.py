@@ -226,6 +226,7 @@ def main(
     patience_s: float,
     uid: int | None = None,
     max_threads: int | None = None,
+    cores: list[int] | None = None,
     scratch: str | None = None,
 ) -> None:
     """`uid` is who to become; `scratch` is a folder to remove at the end."""
@@ -236,6 +237,8 @@ def main(
     for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
         # The first process of a namespace gets only the signals that it handles.
         signal.signal(number, signal.SIG_DFL if os.getpid() == 1 else lambda *_: sys.exit("signalled"))
+    if cores and sys.platform == "linux":
+        os.sched_setaffinity(0, cores)
     _set_limit(resource.RLIMIT_NOFILE, OPEN_FILES)
     _set_limit(resource.RLIMIT_CORE, 0)
     if max_threads:

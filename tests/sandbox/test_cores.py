@@ -1,0 +1,44 @@
+import asyncio
+import os
+import sys
+
+import pytest
+
+from sciproctor.sandbox.cores import CoreClaim, usable_cores
+from tests.support.sandboxes import PATIENCE_S, python, shell
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins processes")
+
+
+def test_claims_never_overlap_and_are_all_or_nothing():
+    cores = range(os.getpid() * 100, os.getpid() * 100 + 5)  # numbers that nobody else claims
+    first, second = CoreClaim(2, cores), CoreClaim(1.5, cores)
+    assert len({*first.cores, *second.cores}) == 4
+    assert CoreClaim(2, cores).cores == []
+    first.release()
+    third = CoreClaim(3, cores)
+    assert {*second.cores, *third.cores} == set(cores)
+    second.release()
+    third.release()
+    assert CoreClaim(5, cores).cores == []
+
+
+@pytest.mark.parametrize("backend_name", ["bubblewrap"])
+async def test_a_sandbox_is_pinned_once_a_core_is_free(make):
+    source = "import os; print(len(os.sched_getaffinity(0)))"
+    async with make() as unlimited:
+        assert int(await python(unlimited, source)) == len(usable_cores())
+    async with asyncio.timeout(PATIENCE_S):
+        while True:  # other tests may be holding the cores
+            async with make(cpus=1) as sandbox:
+                if await python(sandbox, source) == "1\n":
+                    break
+            await asyncio.sleep(1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend_name", ["docker"])
+async def test_a_container_gets_a_quota(make):
+    async with make(cpus=0.5) as sandbox:
+        quota = await shell(sandbox, "cd /sys/fs/cgroup; cat cpu.max 2>&- || cat cpu/cpu.cfs_quota_us")
+    assert quota.split()[0] == "50000"
