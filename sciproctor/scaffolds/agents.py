@@ -70,7 +70,12 @@ def scaffold_class(name: str) -> type[Scaffold]:
 
 
 def create_scaffold(agent: AgentSettings) -> Scaffold:
-    return scaffold_class(agent.scaffold)(agent)
+    found = scaffold_class(agent.scaffold)
+    if agent.options and found.__init__ is Scaffold.__init__:
+        raise InputError(
+            f"the scaffold {agent.scaffold!r} takes no [options], but has {min(agent.options)!r}"
+        )
+    return found(agent)
 
 
 def resolve_agent(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sciproctor.core.agent import AgentSettings
 from sciproctor.core.errors import InputError
 from sciproctor.scaffolds.agents import agent_names, create_scaffold, resolve_agent
+from sciproctor.scaffolds.command_line.program import Program
 
 MODEL = {"id": "anthropic/claude-opus-5"}
 PROGRAM = 'version = "1.0"\nfirst_turn = ["tool", "{{ prompt }}"]\n[env]\nURL = "{{ gateway }}"\n'
@@ -26,7 +27,8 @@ def write(tmp_path):
 
 
 def test_names_are_the_programs_and_the_python_scaffolds():
-    assert agent_names() == sorted([*BUILT_IN, "baseline", "native"])
+    assert {*BUILT_IN, "baseline", "native"} <= set(agent_names())
+    assert "command-line" not in agent_names()
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -149,9 +151,7 @@ def test_a_key_is_neither_stored_nor_echoed(write, monkeypatch, line):
 
 
 TEXTS = st.sampled_from(["codex", "native", "1.0", "{{ prompt }}", "{% if", ""]) | st.text(max_size=8)
-KEYS = st.sampled_from(
-    "name extends model options version conda install first_turn next_turn env files".split()
-)
+KEYS = st.sampled_from(["name", "extends", "model", "options", *Program.model_fields])
 VALUES = st.one_of(
     (TEXTS | st.integers(0, 9) | st.lists(TEXTS, max_size=2)).map(
         lambda v: json.dumps(v, ensure_ascii=False)

@@ -1,36 +1,69 @@
 """What the run's log says of the conversation that a command-line agent is in."""
 
-from dataclasses import dataclass
+import asyncio
 
+from sciproctor.record.blobs import Blobs
+from sciproctor.record.calls import unstow
 from sciproctor.record.events import AnyEvent, ModelCall, Notice, TurnStarted, WaitStarted
+from sciproctor.record.wire import MODEL_KINDS, item_parts
 
+FORGOTTEN_NOTICE = "The agent's program has forgotten its conversation, and is told the opening prompt again"
 RESTART_NOTICE = (
-    "The agent's program cannot continue its conversation, so it is given the opening prompt again"
+    "The agent's program cannot continue its conversation, and starts again from the opening prompt"
 )
 
 
-@dataclass
+class Attempt:
+    """What the gateway has seen of one start of the program."""
+
+    def __init__(self) -> None:
+        self.answered = False
+        self.waited = False
+        self.forgot = asyncio.Event()
+        """Set if its first request held nothing of the conversation so far."""
+
+
 class Conversation:
     """A fold over the log, so it is the same after the harness has been killed and started again."""
 
-    number: int | None = None
-    opening: str = ""
-    restart: int = 0
-    """The `seq` of the notice of the latest restart that the model answered, or 0."""
-    signs_of_life: int = 0
-    """Answered calls and waits for the provider: while these grow, the program is not stuck."""
-    _unanswered_restart: int = 0
+    def __init__(self, blobs: Blobs) -> None:
+        self.opening = ""
+        self.restart = 0
+        """The `seq` of the notice of the latest restart that the model answered, or 0."""
+        self._blobs = blobs
+        self._unanswered_restart = 0
+        self._attempt = Attempt()
+        self._first_memory: dict[int, int] = {}  # by call, its first item that recalls the conversation
+
+    def new_attempt(self) -> Attempt:
+        self._attempt = Attempt()
+        return self._attempt
 
     def see(self, event: AnyEvent) -> None:
         match event:
             case TurnStarted():
                 self._unanswered_restart = 0
-                if event.conversation != self.number:
-                    self.number, self.opening, self.restart = event.conversation, event.prompt, 0
+                if event.fresh:
+                    self.opening, self.restart = event.prompt.strip(), 0
             case Notice() if event.message.startswith(RESTART_NOTICE):
                 self._unanswered_restart = event.seq
             case ModelCall():
                 self.restart = self._unanswered_restart or self.restart
-                self.signs_of_life += 1
+                if not self._recalls(event) and not self._attempt.answered:
+                    self._attempt.forgot.set()
+                self._attempt.answered = True
             case WaitStarted():
-                self.signs_of_life += 1
+                self._attempt.waited = True
+
+    def _recalls(self, call: ModelCall) -> bool:
+        """Whether the request holds the opening prompt, or anything that the model said."""
+        inherited = self._first_memory.get(call.parent or 0, call.shared)
+        if inherited < call.shared:
+            self._first_memory[call.seq] = inherited
+            return True
+        for index, item in enumerate(call.items, call.shared):
+            parts = item_parts(call.wire, [unstow(item, self._blobs)])
+            if any(part.kind in MODEL_KINDS or self.opening in part.text for part in parts):
+                self._first_memory[call.seq] = index
+                return True
+        return False

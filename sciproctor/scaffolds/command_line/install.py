@@ -68,19 +68,25 @@ def _conda_script(specs: Sequence[str], path: Callable[[str], str]) -> str:
 
 
 async def _build_once(step: _Step, backend: type[Sandbox], mounts: Sequence[Mount]) -> None:
-    """Waiting for the lock blocks, so it has a thread; the work stays on this loop, to be cancellable."""
+    """`build_once` blocks, so it has a thread; the work stays in this task, where it can be cancelled."""
     loop = asyncio.get_running_loop()
-    running: list[Future[None]] = []
+    wanted = loop.create_future()
+    built: Future[None] = Future()
 
     def build(_: Path) -> None:
-        running.append(asyncio.run_coroutine_threadsafe(_run(step, backend, mounts), loop))
-        running[0].result()
+        loop.call_soon_threadsafe(wanted.set_result, None)
+        built.result()
 
+    cached = loop.run_in_executor(None, build_once, mounts[-1].source, build)
     try:
-        await asyncio.to_thread(build_once, mounts[-1].source, build)
+        await asyncio.wait([wanted, cached], return_when=asyncio.FIRST_COMPLETED)
+        if wanted.done():
+            await _run(step, backend, mounts)
+            built.set_result(None)
+        await cached
     finally:
-        for future in running:
-            future.cancel()
+        cached.cancel()
+        built.cancel()
 
 
 async def _run(step: _Step, backend: type[Sandbox], mounts: Sequence[Mount]) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import cache
 from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Self
@@ -29,7 +30,6 @@ class Placeholders:
     context_window: int = 250_000
     compact_at: int = 200_000
     max_output_tokens: int | None = None
-    reasoning_effort: str | None = None
     vision: bool = True
     web: bool = False
     workspace: str = "/workspace"
@@ -143,6 +143,7 @@ def _shell_scripts(command: Sequence[str]) -> Iterator[str]:
             yield following
 
 
+@cache
 def _jinja() -> SandboxedEnvironment:
     # Comments get other marks, since `${#list}` in a shell script would open one.
     return SandboxedEnvironment(
@@ -155,12 +156,12 @@ def _jinja() -> SandboxedEnvironment:
 
 
 def _names(template: str) -> set[str]:
-    return meta.find_undeclared_variables(_jinja().parse(template))
+    return meta.find_undeclared_variables(_jinja().parse(template)) if "{" in template else set()
 
 
 def _fill(template: str, values: Mapping[str, object]) -> str:
     try:
-        return _jinja().from_string(template).render(values)
+        return _jinja().from_string(template).render(values) if "{" in template else template
     except Exception as error:  # a template can raise whatever its expressions raise
         raise InputError(f"cannot fill in {template!r:.80}: {error}") from None
 

@@ -4,10 +4,12 @@ Each conversation has a HOME of its own. Whatever a program calls its latest ses
 one, and nothing that it remembers reaches the next conversation.
 """
 
+import asyncio
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
+from typing import Any
 
 from sciproctor.core.agent import AgentSettings
 from sciproctor.core.config import validate
@@ -18,7 +20,7 @@ from sciproctor.record.log import EventLog
 from sciproctor.sandbox.base import Mount, Sandbox
 from sciproctor.sandbox.commands import run_command
 from sciproctor.scaffolds.base import HOME, WORKSPACE, Desk, Scaffold, Turn, TurnEnd
-from sciproctor.scaffolds.command_line.conversation import RESTART_NOTICE, Conversation
+from sciproctor.scaffolds.command_line.conversation import FORGOTTEN_NOTICE, RESTART_NOTICE, Conversation
 from sciproctor.scaffolds.command_line.install import INSIDE, PROGRAMS, bin_folders, install_program
 from sciproctor.scaffolds.command_line.program import Placeholders, Program
 
@@ -26,6 +28,8 @@ TRIES_TO_CONTINUE = 2
 CRASH_DETAIL_CHARS = 2000
 ASSUMED_WINDOW_PER_THRESHOLD = 1.25
 """For a model whose window is unknown. The default threshold is 80% of a small window."""
+_REASON_CHARS = 300
+_RETOLD = Path(__file__).with_name("retold.md")
 
 
 class CommandLineScaffold(Scaffold):
@@ -34,8 +38,7 @@ class CommandLineScaffold(Scaffold):
     def __init__(self, agent: AgentSettings) -> None:
         super().__init__(agent)
         self.program = validate(Program, agent.options, f"the agent {agent.name!r}")
-        self._conversation = Conversation()
-        self._log: EventLog | None = None
+        self._conversations: dict[EventLog, Conversation] = {}
 
     @property
     def version(self) -> str | None:
@@ -49,28 +52,30 @@ class CommandLineScaffold(Scaffold):
         home = _home(turn, conversation.restart)
         if turn.fresh:
             return await self._run(desk, turn.prompt, home, first=True)
-        retold = render(
-            Path(__file__).with_name("retold.md"), opening=conversation.opening, prompt=turn.prompt
-        )
+        retold = render(_RETOLD, opening=conversation.opening, prompt=turn.prompt)
         if self.program.next_turn is None:
             return await self._run(desk, retold, home, first=False)
         for _ in range(TRIES_TO_CONTINUE):
-            before = conversation.signs_of_life
-            end = await self._run(desk, turn.prompt, home, first=False)
-            if end.outcome != "crashed" or conversation.signs_of_life > before:
+            attempt = conversation.new_attempt()
+            end = await _unless(attempt.forgot, self._run(desk, turn.prompt, home, first=False))
+            if end is None:  # finding no saved session, it began a new one without a word
+                desk.log.append(Notice(message=FORGOTTEN_NOTICE))
+                return await self._run(desk, retold, home, first=False)
+            if end.outcome != "crashed" or attempt.answered or attempt.waited:
                 return end
-        # Its session was never saved, is damaged, or is refused by the provider. The old HOME stays the
-        # conversation's until the model has answered in the new one.
-        notice = desk.log.append(Notice(message=f"{RESTART_NOTICE}: {one_line(end.detail[-300:], 300)}"))
+            reason = one_line(end.detail[-_REASON_CHARS:], _REASON_CHARS)
+        # Its session is missing, damaged, or refused by the provider. The old HOME stays the conversation's
+        # until the model has answered in the new one, in case the fault lies elsewhere.
+        notice = desk.log.append(Notice(message=f"{RESTART_NOTICE}: {reason}"))
         return await self._run(desk, retold, _home(turn, notice.seq), first=True)
 
     def _follow(self, log: EventLog) -> Conversation:
-        if log is not self._log:
-            self._log, self._conversation = log, Conversation()
+        if log not in self._conversations:
+            self._conversations = {log: Conversation(log.blobs)}
             for event in log.history():
-                self._conversation.see(event)
-            log.listen(self._conversation.see)
-        return self._conversation
+                self._conversations[log].see(event)
+            log.listen(self._conversations[log].see)
+        return self._conversations[log]
 
     async def _run(self, desk: Desk, prompt: str, home: str, *, first: bool) -> TurnEnd:
         sandbox = desk.sandbox
@@ -92,7 +97,7 @@ class CommandLineScaffold(Scaffold):
         return TurnEnd("crashed", f"exit status {done.status}: {done.output.strip()[-CRASH_DETAIL_CHARS:]}")
 
     def _placeholders(self, desk: Desk, home: str) -> Placeholders:
-        assert desk.model and desk.gateway_url and self.agent.model, "the scaffold uses a model"
+        assert desk.model and desk.gateway_url, "the scaffold uses a model"
         traits = desk.model.traits
         return Placeholders(
             gateway=desk.gateway_url,
@@ -101,7 +106,6 @@ class CommandLineScaffold(Scaffold):
             context_window=traits.context_window or int(traits.compact_at * ASSUMED_WINDOW_PER_THRESHOLD),
             compact_at=traits.compact_at,
             max_output_tokens=traits.max_output_tokens,
-            reasoning_effort=self.agent.model.reasoning_effort,
             vision=traits.vision,
             web=desk.web,
             workspace=desk.sandbox.path(WORKSPACE),
@@ -113,3 +117,15 @@ class CommandLineScaffold(Scaffold):
 
 def _home(turn: Turn, restart: int) -> str:
     return f"{HOME}/conversation-{turn.conversation}" + (f"-{restart}" if restart else "")
+
+
+async def _unless(event: asyncio.Event, work: Coroutine[Any, Any, TurnEnd]) -> TurnEnd | None:
+    """The outcome of `work`, or None if `event` is set first, which cancels it."""
+    working, watching = asyncio.create_task(work), asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.wait([working, watching])
+    return None if working.cancelled() else working.result()

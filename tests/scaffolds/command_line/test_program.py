@@ -35,7 +35,7 @@ def test_any_prompt_fits_in_an_argument():
 def test_what_fills_in_as_nothing_is_left_out(web, argv, env):
     call = invoke(
         placeholders=Placeholders(web=web),
-        first_turn=["a", "", "{% if web %}--fetch{% endif %}", "{{ reasoning_effort }}"],
+        first_turn=["a", "", "{% if web %}--fetch{% endif %}", "{{ max_output_tokens }}"],
         env={"FETCH": "{% if web %}1{% endif %}", "EMPTY": "", "LIMIT": "{{ max_output_tokens }}"},
     )
     assert (call.argv, call.env) == (["a", "", *argv], {**env, "EMPTY": ""})
@@ -49,7 +49,7 @@ def test_shell_syntax_survives_in_an_install_script():
 @pytest.mark.parametrize("name", ["claude-code", "codex", "gemini-cli", "opencode"])
 def test_the_built_in_settings_files_are_well_formed_for_any_model(name):
     program = create_scaffold(resolve_agent(name, model={"id": "a/b"})).program
-    other = replace(Placeholders(), web=True, vision=False, max_output_tokens=8192, reasoning_effort="high")
+    other = replace(Placeholders(), web=True, vision=False, max_output_tokens=8192)
     for placeholders in (Placeholders(), other):
         (path, text), *rest = program.invocation("", placeholders, first=True).files.items()
         assert (tomllib if path.endswith(".toml") else json).loads(text) and not rest

@@ -1,0 +1,107 @@
+from contextlib import asynccontextmanager
+
+import pytest
+
+from sciproctor.proxy.scripted import Fault, Reply, shell_call
+from sciproctor.record.events import Notice
+from sciproctor.sandbox.commands import run_command
+from sciproctor.scaffolds.agents import resolve_agent
+from sciproctor.scaffolds.base import HOME
+from sciproctor.scaffolds.rehearsal import rehearsal
+from tests.support.machine import any_sandbox, backend
+from tests.support.parrot import RUN, parrot_file
+
+
+@asynccontextmanager
+async def opened(folder, sandbox=None, **keys):
+    """A rehearsal in which a conversation has had its first turn."""
+    agent = resolve_agent(parrot_file(folder, **keys), model={"id": "openai/scripted"})
+    async with rehearsal(agent, backend(sandbox or any_sandbox()), lambda _: Reply("Done.")) as stage:
+        assert await say(stage, "The task.", fresh=True) == ["The task."]
+        yield stage
+
+
+async def say(stage, prompt, fresh=False):
+    """The conversation that the model was shown last."""
+    end = await stage.turn(prompt, fresh=fresh, time_s=300)
+    assert end.outcome == "stopped", end.detail
+    return [part.text for part in stage.provider.requests[-1].parts]
+
+
+async def in_home(stage, script):
+    done = await run_command(stage.sandbox, ["sh", "-ec", script], cwd=stage.sandbox.path(HOME))
+    assert done.status == 0, done.output
+
+
+def notices(stage):
+    return [event.message for event in stage.log.history() if isinstance(event, Notice)]
+
+
+def is_retold(text, prompt):
+    return text.startswith("The task.") and "no longer available" in text and text.endswith(prompt + "\n")
+
+
+@pytest.mark.parametrize("sandbox", ["local", "bubblewrap"])
+async def test_the_latest_conversation_goes_on_after_a_restart(tmp_path, sandbox):
+    async with opened(tmp_path, sandbox) as stage:
+        assert await say(stage, "Another task.", fresh=True) == ["Another task."]
+        await stage.restart()
+        assert await say(stage, "More.") == ["Another task.", "Done.", "More."]
+        assert notices(stage) == []
+
+
+async def test_a_conversation_that_was_never_saved_is_retold_and_not_taken_from_an_earlier_one(tmp_path):
+    async with opened(tmp_path) as stage:
+        await say(stage, "The task.", fresh=True)
+        await in_home(stage, "rm conversation-2/session.json")
+        await stage.restart()
+        assert is_retold((await say(stage, "More."))[-1], "More.")
+        assert (await say(stage, "Again."))[-2:] == ["Done.", "Again."]
+        assert ["forgotten" in notice for notice in notices(stage)] == [True]
+
+
+async def test_a_damaged_session_gives_way_to_a_new_one_for_good(tmp_path):
+    async with opened(tmp_path) as stage:
+        await in_home(stage, "echo torn > conversation-1/session.json")
+        (retold,) = await say(stage, "More.")
+        assert is_retold(retold, "More.")
+        await stage.restart()
+        assert await say(stage, "Again.") == [retold, "Done.", "Again."]
+        assert ["JSONDecodeError" in notice for notice in notices(stage)] == [True]
+
+
+async def test_the_history_outlives_a_provider_that_refuses_everything(tmp_path):
+    async with opened(tmp_path) as stage:
+        stage.provider.script = lambda _: Fault(400)
+        end = await stage.turn("More.", fresh=False, time_s=300)
+        assert end.outcome == "crashed" and end.detail.startswith("exit status 1") and "400" in end.detail
+        stage.provider.script = lambda _: Reply("Done.")
+        assert await say(stage, "Again.") == ["The task.", "Done.", "Again."]
+
+
+async def test_a_crash_after_an_answer_is_left_to_the_engine(tmp_path):
+    async with opened(tmp_path) as stage:
+        stage.provider.script = lambda request: Reply(calls=[shell_call(request, "kill -9 $PPID")])
+        end = await stage.turn("More.", fresh=False, time_s=300)
+        assert end.detail.startswith("exit status 137") and len(stage.provider.requests) == 2
+
+
+async def test_without_a_next_turn_each_turn_is_retold(tmp_path):
+    async with opened(tmp_path, next_turn=None) as stage:
+        (retold,) = await say(stage, "More.")
+        assert is_retold(retold, "More.") and notices(stage) == []
+
+
+async def test_a_link_in_home_is_replaced_and_not_followed(tmp_path):
+    outside = tmp_path / "outside"
+    outside.write_text("mine")
+    async with opened(tmp_path) as stage:
+        await in_home(stage, f"ln -sf {outside} conversation-1/parrot.py")
+        assert await say(stage, "More.") == ["The task.", "Done.", "More."]
+    assert outside.read_text() == "mine"
+
+
+async def test_a_login_shell_keeps_the_sandboxs_python(tmp_path):
+    same = 'test "$(bash -lc "command -v python")" = "$(command -v python)" && exec "$@"'
+    async with opened(tmp_path, first_turn=["sh", "-c", same, "sh", *RUN]):
+        pass
