@@ -1,0 +1,201 @@
+"""Following a run's record, a little at a time so that a screen stays responsive."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from sciproctor.core.errors import InputError
+from sciproctor.record.diffs import checkpoint_diff
+from sciproctor.record.events import AnyEvent, Checkpoint, ModelCall, Usage
+from sciproctor.record.folder import INFO_NAME, SCORES_NAME, RunFolder
+from sciproctor.record.lease import is_driven
+from sciproctor.record.log import LogReader
+from sciproctor.record.results import Result
+from sciproctor.record.state import RunState
+from sciproctor.record.status import status_of
+from sciproctor.record.transcript import Entry, Transcript
+
+STARTING_S = 10
+"""How long a new run may go without a driver or an event before it counts as dead."""
+
+
+class Moment(NamedTuple):
+    """A run's figures at one point of it."""
+
+    eligible_s: float
+    paused_s: float
+    lost_s: float
+    calls: int
+    usage: Usage
+    cost_usd: float | None
+    context_tokens: int
+    phases: int
+    checkpoints: int
+    web_allowed: int
+    web_refused: int
+
+    @classmethod
+    def of(cls, state: RunState, uptime: float) -> Self:
+        spending = state.spending
+        return cls(
+            state.eligible_at(uptime),
+            state.paused_at(uptime),
+            state.lost_s,
+            spending.calls,
+            spending.usage,
+            spending.cost_usd,
+            state.context_tokens,
+            len(state.phases),
+            len(state.checkpoints),
+            state.web_allowed,
+            state.web_refused,
+        )
+
+
+class Tracker:
+    """A run's state and scores. What cannot be read is told in `damage`, and the rest is still shown."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self.run = run
+        self.name = run.path.resolve().name
+        self.state = RunState(run.settings.limits.budget)
+        self.results: dict[int, Result] = {}
+        """By checkpoint."""
+        self.yardsticks: dict[str, Result] = {}
+        self.caught_up = False
+        self._damage: dict[str, str] = {}
+        self._driven = False
+        self._reader = LogReader(run.path)
+        self._scores_version = 0
+
+    def poll(self, most_s: float = math.inf) -> None:
+        """Read what is new, stopping early after `most_s` seconds."""
+        deadline = time.monotonic() + most_s
+        self._driven = is_driven(self.run.path)  # asked first: a run that ends in between is not dead
+        self._read_scores()
+        self._damage.pop("log", None)
+        self.caught_up = False
+        try:
+            for event in self._reader.read():
+                self.state.apply(event)
+                self._take(event)
+                if time.monotonic() > deadline:
+                    return
+        except (InputError, OSError) as error:
+            self._damage["log"] = str(error)
+        self.caught_up = True
+
+    @property
+    def damage(self) -> str:
+        return "; ".join(self._damage.values())
+
+    def standing(self) -> tuple[str, str]:
+        """The run's state in a word, as `status` has it but for `dead`, and what there is to say of it."""
+        if not self.caught_up:
+            return "reading", ""
+        if "log" in self._damage:
+            return "damaged", ""
+        status = status_of(self.state, self._driven)
+        if status.state != "interrupted":
+            return status.state, status.message
+        return ("starting", "") if self._is_new() else ("dead", status.message)
+
+    @property
+    def is_live(self) -> bool:
+        return self.standing()[0] in ("reading", "starting", "running", "paused")
+
+    def uptime(self) -> float:
+        """The run's uptime now: while it is driven, time goes on between its events."""
+        state = self.state
+        if state.last_at is None or self.standing()[0] not in ("running", "paused"):
+            return state.uptime
+        return state.uptime + max(0.0, time.time() - state.last_at)
+
+    def now(self) -> Moment:
+        return Moment.of(self.state, self.uptime())
+
+    def graded(self, checkpoints: int) -> list[Result]:
+        """The results that are known of the first `checkpoints`, in order."""
+        return [self.results[number] for number in range(1, checkpoints + 1) if number in self.results]
+
+    def flag_names(self, result: Result | None) -> list[str]:
+        """What stands beside a score: the run's flags and the result's own."""
+        flags = [*self.state.flags, *(result.flags if result else [])]
+        return list(dict.fromkeys(flag.name for flag in flags))
+
+    def _take(self, event: AnyEvent) -> None:
+        """Called with each event, once it is applied to `state`."""
+
+    def _is_new(self) -> bool:
+        return self.state.last_at is None and time.time() - self._modified_ns(INFO_NAME) / 1e9 < STARTING_S
+
+    def _modified_ns(self, name: str) -> int:
+        try:
+            return (self.run.path / name).stat().st_mtime_ns
+        except OSError:
+            return 0
+
+    def _read_scores(self) -> None:
+        version = self._modified_ns(SCORES_NAME)
+        if version == self._scores_version:
+            return
+        self._scores_version = version
+        try:
+            scores = self.run.scores()
+        except (InputError, OSError) as error:
+            self._damage["scores"] = str(error)
+            return
+        self._damage.pop("scores", None)
+        if scores:
+            self.results |= {each.checkpoint: _light(each) for each in scores.checkpoints if each.checkpoint}
+            self.yardsticks = {name: _light(result) for name, result in scores.yardsticks.items()}
+
+
+class Feed(Tracker):
+    """A tracker that also keeps the transcript."""
+
+    def __init__(self, run: RunFolder) -> None:
+        super().__init__(run)
+        self._transcript = Transcript(run)
+        self._transcript.state = self.state
+        self.entries: list[Entry] = []
+        self.moments: list[Moment] = []
+        """One for each entry."""
+        self.marks: dict[str, list[int]] = defaultdict(list)
+        """The indices of the entries of each kind, and of those that are an `error`."""
+        self._diffs: dict[int, str] = {}
+
+    def text(self, index: int) -> str:
+        """An entry's text, which for a checkpoint goes on with its diff."""
+        entry = self.entries[index]
+        if not isinstance(entry.event, Checkpoint):
+            return entry.text
+        if index not in self._diffs:
+            self._diffs[index] = checkpoint_diff(self.run, entry.event.number)
+        return f"{entry.text}\n{self._diffs[index]}"
+
+    def _take(self, event: AnyEvent) -> None:
+        moment = Moment.of(self.state, self.state.uptime)
+        for entry in self._entries(event):
+            self.marks[entry.kind].append(len(self.entries))
+            if entry.failed:
+                self.marks["error"].append(len(self.entries))
+            self.entries.append(entry)
+            self.moments.append(moment)
+        if isinstance(event, ModelCall):  # the entries keep their event, and these are most of its bulk
+            event.items, event.reply = [], {}
+
+    def _entries(self, event: AnyEvent) -> Iterator[Entry]:
+        try:
+            yield from self._transcript.entries(event)
+        except (InputError, ValueError, RecursionError) as error:
+            problem = f"line {event.seq} of the log cannot be shown: {error}"
+            self._damage.setdefault("blobs", problem)
+            yield Entry("notice", f"Damage: {problem}", event, self.state.eligible_s, None, failed=True)
+
+
+def _light(result: Result) -> Result:
+    """Less what only the report draws, which would add up over a folder of runs."""
+    return result.model_copy(update={"details": {}})
