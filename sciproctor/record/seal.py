@@ -22,21 +22,21 @@ class Seal(BaseModel):
     files: dict[str, str]
 
 
-def sealed_hashes(run: RunFolder) -> dict[str, str]:
+def sealed_hashes(run: Path) -> dict[str, str]:
     """The hash of each file that a seal covers, as it is now. Scores are left out: they can be redone."""
-    paths = [run.path / INFO_NAME, run.path / LOG_NAME]
+    paths = [path for path in (run / INFO_NAME, run / LOG_NAME) if os.path.lexists(path)]
     for name in _SEALED_FOLDERS:
-        for folder, children, files in os.walk(run.path / name):
+        for folder, children, files in os.walk(run / name):
             links = [child for child in children if Path(folder, child).is_symlink()]
             paths += [Path(folder, file) for file in files + links]
     return {
-        path.relative_to(run.path).as_posix(): sha256_file(path) if _is_regular(path) else "not a file"
+        path.relative_to(run).as_posix(): sha256_file(path) if _is_regular(path) else "not a file"
         for path in sorted(paths)
     }
 
 
 def seal(run: RunFolder) -> None:
-    hashes = sealed_hashes(run)
+    hashes = sealed_hashes(run.path)
     document = Seal(digest=digest_of(hashes), files=hashes)
     write_atomic(run.path / SEAL_NAME, document.model_dump_json(indent=1) + "\n")
 

@@ -1,0 +1,43 @@
+"""Grading a run afresh and comparing with its `scores.json`, which the seal does not cover."""
+
+import asyncio
+
+from sciproctor.graders.base import GradeOptions
+from sciproctor.phases.scoring import grade_run
+from sciproctor.record.folder import SCORES_NAME, RunFolder
+from sciproctor.record.results import Result, RunScores
+from sciproctor.tasks.lookup import task_class
+
+TOLERANCE = 1e-6
+
+
+def regrading_problems(run: RunFolder, stored: RunScores, sandbox: str, data: str | None) -> list[str]:
+    fresh = asyncio.run(grade_run(run, GradeOptions(sandbox=sandbox, cached=False), data=data))
+    names = ["composite", *task_class(run.settings.task).scores]
+    then, now = _results(stored), _results(fresh)
+    problems = [
+        f"{SCORES_NAME}: {label} {difference}"
+        for label in now | then
+        if (difference := _difference(then.get(label), now.get(label), names))
+    ]
+    return problems + [f"{SCORES_NAME} lacks the flag {f.name}" for f in fresh.flags if f not in stored.flags]
+
+
+def _results(scores: RunScores) -> dict[str, Result | None]:
+    checkpoints = {f"checkpoint {number}": result for number, result in enumerate(scores.checkpoints, 1)}
+    return {"final": scores.final, "best": scores.best, **checkpoints, **scores.yardsticks}
+
+
+def _difference(stored: Result | None, fresh: Result | None, names: list[str]) -> str | None:
+    if stored is None or fresh is None:
+        return None if stored is fresh else "is missing" if fresh else "is not part of the run"
+    if stored.dataset.digest != fresh.dataset.digest:
+        return "was graded on other data"
+    if stored.status != fresh.status:
+        return f"is {stored.status}, but regrading finds it {fresh.status}"
+    for name in names:
+        old, new = stored.score(name), fresh.score(name)
+        if old != new and (old is None or new is None or abs(old - new) > TOLERANCE):
+            return f"has {name} {old}, but regrading gives {new}"
+    lacking = {flag.name for flag in fresh.flags} - {flag.name for flag in stored.flags}
+    return f"lacks the flag {min(lacking)}" if lacking else None
