@@ -1,0 +1,85 @@
+"""The runs of a campaign as they stand on disk, which is all that a campaign remembers."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from sciproctor.campaign.design import Cell
+from sciproctor.campaign.orders import Desk
+from sciproctor.core.errors import InputError
+from sciproctor.record.folder import RunFolder, is_run, require_unused
+from sciproctor.record.lease import RunInUse, is_driven
+from sciproctor.record.log import LogReader
+from sciproctor.record.results import RunScores
+from sciproctor.record.state import RunState
+from sciproctor.record.status import status_of
+
+
+class CampaignRun:
+    def __init__(self, path: Path, cell: Cell | None, repeat: int = 1) -> None:
+        self.path = path
+        self.cell = cell
+        """None for a run that the file no longer asks for. It is left alone, but its cost counts."""
+        self.repeat = repeat
+        self.desk = Desk(path)
+        self.folder: RunFolder | None = None
+        self.state = RunState(cell.settings.limits.budget if cell else 0.0)
+        self.live = False
+        """Whether some process, of this campaign or not, is driving it or about to."""
+        self.cost_limit: float | None = None
+        """That of the process that drives it."""
+        self.problem: str | None = None
+        """Why nothing more is done for it until the campaign is run again."""
+        self._reader = LogReader(path)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def spent(self) -> float:
+        return self.state.spending.known_usd
+
+    def refresh(self) -> None:
+        claimed = self.desk.is_claimed()  # asked first: a run that ends in between must not read as dead
+        self.live = claimed or is_driven(self.path)
+        try:
+            self._read()
+        except InputError as error:
+            self.problem = str(error)
+        if claimed and (order := self.desk.order()):
+            self.cost_limit = order.settings.max_cost
+        elif self.live and self.folder:
+            self.cost_limit = self.state.changes.get("max_cost", self.folder.settings.max_cost)
+
+    def take_back(self) -> None:
+        """Withdraw an order that nobody is carrying out, so that nobody will, and then refresh."""
+        if self.desk.order_file.exists() and not self.desk.is_claimed():
+            with suppress(RunInUse), self.desk.claim():
+                self.desk.cancel()
+        self.refresh()
+
+    def scores(self) -> RunScores | None:
+        """None unless the run has finished and all its checkpoints are graded."""
+        if self.folder and self.state.finished:
+            with suppress(InputError):  # damaged scores are made again
+                scores = self.folder.scores()
+                if scores and len(scores.checkpoints) == len(self.state.checkpoints):
+                    return scores
+        return None
+
+    def standing(self) -> tuple[str, str]:
+        """The state as `status` names it, or `not_started`, and the reason."""
+        if self.folder is None:
+            return "running" if self.live else "not_started", self.problem or ""
+        status = status_of(self.state, self.live)
+        return status.state, self.problem or status.message
+
+    def _read(self) -> None:
+        if self.folder is None:
+            if not is_run(self.path):
+                require_unused(self.path)
+                return
+            self.folder = RunFolder.open(self.path)
+            self.state = RunState(self.folder.settings.limits.budget)
+        for event in self._reader.read():
+            self.state.apply(event)

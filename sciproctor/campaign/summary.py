@@ -1,0 +1,124 @@
+"""Where a campaign stands, and the most that the rest of it can take: what `campaign --json` prints."""
+
+import math
+from collections import Counter
+
+from pydantic import BaseModel
+
+from sciproctor.campaign.cores import usable_cores
+from sciproctor.campaign.file import CampaignFile
+from sciproctor.campaign.folder import CampaignFolder
+from sciproctor.campaign.runs import CampaignRun
+
+
+class RunSummary(BaseModel):
+    name: str
+    agent: str
+    model: str | None
+    condition: str
+    data: str
+    repeat: int
+    state: str
+    """As in `status`, or `not_started`."""
+    message: str
+    cost_usd: float | None
+    graded: bool
+    composite: float | None
+    """Of the final checkpoint."""
+
+
+class WorstCase(BaseModel):
+    """Of what is left to do. Set-up, waits for providers and grading come on top of the hours."""
+
+    runs: int
+    eligible_hours: float
+    elapsed_hours: float
+    cost_usd: float | None
+    """None if nothing limits it."""
+
+
+class Summary(BaseModel):
+    folder: str
+    runs: list[RunSummary]
+    other_runs: list[str]
+    """In the folder, but not in the file."""
+    cost_usd: float | None
+    worst_case: WorstCase
+
+    @property
+    def succeeded(self) -> bool:
+        return all(run.state == "complete" and run.graded for run in self.runs)
+
+
+def summarize(folder: CampaignFolder, runs: list[CampaignRun], *, local: bool) -> Summary:
+    file = folder.campaign.file
+    spent = sum(run.spent for run in runs)
+    left = [run for run in runs if run.cell and not run.state.finished]
+    return Summary(
+        folder=str(folder.path),
+        runs=[_summarize(run) for run in runs if run.cell],
+        other_runs=[run.name for run in runs if run.cell is None],
+        cost_usd=None if any(run.state.spending.unpriced for run in runs) else spent,
+        worst_case=WorstCase(
+            runs=len(left),
+            eligible_hours=sum(map(_hours_left, left)),
+            elapsed_hours=_elapsed_hours(file, left, _at_once(folder, local)),
+            cost_usd=_most_cost(file, left, spent),
+        ),
+    )
+
+
+def _summarize(run: CampaignRun) -> RunSummary:
+    assert run.cell
+    settings, scores = run.cell.settings, run.scores()
+    state, message = run.standing()
+    return RunSummary(
+        name=run.name,
+        agent=settings.agent.name,
+        model=settings.agent.model.id if settings.agent.model else None,
+        condition=settings.condition.name,
+        data=settings.data,
+        repeat=run.repeat,
+        state=state,
+        message=message,
+        cost_usd=run.state.spending.cost_usd,
+        graded=scores is not None,
+        composite=scores.final.composite if scores and scores.final else None,
+    )
+
+
+def _hours_left(run: CampaignRun) -> float:
+    return (run.state.budget_s - run.state.eligible_s) / 3600
+
+
+def _at_once(folder: CampaignFolder, local: bool) -> float:
+    """Another cluster is taken to be as large as the limits allow."""
+    places = max(1, len(usable_cores()) // folder.campaign.cores) if local else math.inf
+    return min(places, folder.campaign.file.max_concurrent_runs or math.inf)
+
+
+def _elapsed_hours(file: CampaignFile, runs: list[CampaignRun], at_once: float) -> float:
+    """If they go in rounds, each as full as the limits allow and as long as its longest run."""
+    waiting = [(run.cell.provider, _hours_left(run)) for run in runs if run.cell]
+    elapsed = 0.0
+    while waiting:
+        going: Counter[str | None] = Counter()
+        longest, later = 0.0, []
+        for position, (provider, hours) in enumerate(waiting):
+            if going.total() >= at_once:
+                later += waiting[position:]
+                break
+            if provider and going[provider] >= (file.provider_limit(provider) or math.inf):
+                later.append((provider, hours))
+            else:
+                going[provider] += 1
+                longest = max(longest, hours)
+        elapsed, waiting = elapsed + longest, later
+    return elapsed
+
+
+def _most_cost(file: CampaignFile, runs: list[CampaignRun], spent: float) -> float | None:
+    own = file.run.max_cost or math.inf
+    by_run = sum(max(0.0, own - run.spent) for run in runs if run.cell and run.cell.provider)
+    most = min(by_run, max(0.0, (file.max_total_cost or math.inf) - spent))
+    return None if math.isinf(most) else most

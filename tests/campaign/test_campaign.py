@@ -1,0 +1,230 @@
+"""Whole campaigns, through the command, on real Dask clusters."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from itertools import pairwise
+
+import psutil
+import pytest
+
+from sciproctor.proxy.scripted import Reply, ScriptedProvider
+from sciproctor.record.events import Usage
+from sciproctor.record.lease import is_driven
+from sciproctor.verification.verdict import verify_run
+from tests.support.campaigns import (
+    PATIENCE_S,
+    Dask,
+    events_of,
+    own_cores,
+    runs_in,
+    scripted_agent,
+    started_campaign,
+    toy_campaign,
+    until,
+)
+from tests.support.cli import sciproctor, sciproctor_json
+from tests.support.examinee import TOY, examinee, place
+from tests.support.machine import backend
+
+KEY = "a-key-that-only-workers-have"
+
+
+@pytest.fixture
+def env():
+    with own_cores() as variables:
+        yield variables
+
+
+class Held:
+    """An examinee whose first request of the modeling phase gets no answer until it is released."""
+
+    def __init__(self):
+        self.reached, self.released = threading.Event(), threading.Event()
+
+    def __call__(self, request):
+        if place(request)[0] == "modeling" and not self.reached.is_set():
+            self.reached.set()
+            self.released.wait(PATIENCE_S)
+        return examinee()(request)
+
+
+@pytest.fixture
+def held():
+    script = Held()
+    with ScriptedProvider(script) as script.provider:
+        yield script
+        script.released.set()
+
+
+def states(summary):
+    return [run["state"] for run in summary["runs"]]
+
+
+def spans(runs):
+    return sorted((run.state().started_at, run.state().last_at) for run in runs)
+
+
+def assert_sat_once(run):
+    assert [event.phase for event in events_of(run, "phase_started")] == list(TOY)
+    assert run.scores().final.composite == 0.5
+    assert verify_run(run.path).passed
+
+
+def driver_of(run):
+    return psutil.Process(json.loads((run.path / "lease").read_text())["pid"])
+
+
+@pytest.mark.slow
+def test_a_campaign_goes_on_from_what_is_there(tmp_path, env):
+    file = toy_campaign(tmp_path, 'agents = "baseline"\nrepeats = 3\nmax_concurrent_runs = 1')
+    out = tmp_path / "runs" / "trial"
+    (out / "baseline_offline_d1_r1").mkdir(parents=True)
+    (out / "baseline_offline_d1_r1" / "notes.txt").touch()
+    shown = sciproctor("campaign", file, cwd=tmp_path, env=env, status=1).stdout
+    assert "2 of 3 run(s) finished" in shown
+    assert "baseline_offline_d1_r1 already exists" in shown
+    logs = {run.path: (run.path / "events.jsonl").read_bytes() for run in runs_in(out).values()}
+    first, second = spans(runs_in(out).values())
+    assert first[1] <= second[0]
+
+    shutil.rmtree(out / "baseline_offline_d1_r1")
+    for name in ("seal.json", "scores.json"):  # as if its process had died at the very end
+        (out / "baseline_offline_d1_r2" / name).unlink()
+    assert states(sciproctor_json("campaign", file, cwd=tmp_path, env=env)) == ["complete"] * 3
+    assert all((path / "events.jsonl").read_bytes() == log for path, log in logs.items())
+    for run in runs_in(out).values():
+        assert_sat_once(run)
+
+    toy_campaign(tmp_path, run="attempts = 2")
+    refusal = sciproctor("campaign", file, "--dry-run", cwd=tmp_path, status=2).stderr
+    assert "baseline_offline_d1_r1, in which limits.attempts is 4, not 2" in refusal
+    toy_campaign(tmp_path, run='memory = "1G"')
+    summary = sciproctor_json("campaign", file, "--dry-run", cwd=tmp_path)
+    assert summary["other_runs"] == ["baseline_offline_d1_r2", "baseline_offline_d1_r3"]
+
+
+def test_without_dask_the_extra_is_named(tmp_path):
+    script = "import sys; sys.modules['distributed'] = None; from sciproctor.cli.main import main; main()"
+    command = [sys.executable, "-c", script, "campaign", toy_campaign(tmp_path)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, "pip install 'sciproctor[campaign]'" in done.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_no_run_is_lost_or_runs_twice_when_a_worker_is_killed(tmp_path, env, held):
+    agent = scripted_agent(held.provider, more=', api_key_env = "TRIAL_KEY"')
+    top = f'agents = [{agent}, "baseline"]\nconditions = ["offline", "anonymized-calendar"]\nrepeats = 2'
+    file, out = toy_campaign(tmp_path, top + "\nmax_runs_per_provider = 1"), tmp_path / "out"
+    with Dask(tmp_path, env) as dask:
+        workers = {worker.pid: worker for worker in (dask.add_worker({"TRIAL_KEY": KEY}) for _ in range(2))}
+        with started_campaign(file, "--out", out, "--scheduler", dask.address, env=env) as campaign:
+            assert held.reached.wait(PATIENCE_S)
+            victim = runs_in(out)["scripted_offline_d1_r1"]
+            workers[driver_of(victim).ppid()].kill()
+            summary, said = campaign.communicate(timeout=PATIENCE_S)
+    assert campaign.returncode == 0, said
+    assert states(json.loads(summary)) == ["complete"] * 8
+    runs = runs_in(out)
+    assert len(runs) == 8
+    for run in runs.values():
+        assert_sat_once(run)
+        assert len(events_of(run, "harness_started")) == 1 + (run.path == victim.path)
+    scripted = spans(run for run in runs.values() if run.settings.agent.model)
+    assert all(one[1] <= following[0] for one, following in pairwise(scripted))
+    assert all(KEY in str(request.headers) for request in held.provider.requests)
+    assert not any(KEY.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
+
+
+@pytest.mark.slow
+def test_a_clusters_run_outlives_the_terminal_and_is_waited_for(tmp_path, env, held):
+    file, out = (
+        toy_campaign(tmp_path, f'agents = [{scripted_agent(held.provider)}, "baseline"]'),
+        tmp_path / "out",
+    )
+    with Dask(tmp_path, env) as dask:
+        dask.add_worker()
+        arguments = (file, "--out", out, "--scheduler", dask.file)
+        with started_campaign(*arguments, env=env) as first:
+            assert held.reached.wait(PATIENCE_S)
+            first.send_signal(signal.SIGHUP)
+            assert states(json.loads(first.communicate(timeout=PATIENCE_S)[0])) == ["running", "not_started"]
+        with started_campaign(*arguments, env=env) as second:
+            assert any("still going" in line for line in second.stderr)
+            assert "already running" in sciproctor("campaign", *arguments, env=env, status=2).stderr
+            held.released.set()
+            second.communicate(timeout=PATIENCE_S)
+    assert second.returncode == 0
+    runs = runs_in(out).values()
+    assert [len(events_of(run, "harness_started")) for run in runs] == [1, 1]
+    one, other = spans(runs)
+    assert one[1] <= other[0], "the worker's one core was given to two runs"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_a_local_campaign_suspends_its_runs(tmp_path, env, held, stop):
+    file, out = toy_campaign(tmp_path, f"agents = [{scripted_agent(held.provider)}]"), tmp_path / "out"
+    with started_campaign(file, "--out", out, env=env) as campaign:
+        assert held.reached.wait(PATIENCE_S)
+        sockets = psutil.Process(campaign.pid).net_connections()
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        campaign.send_signal(stop)
+        said = campaign.communicate(timeout=PATIENCE_S)[1]
+    (run,) = runs_in(out).values()
+    until(lambda: not is_driven(run.path))
+    assert "Traceback" not in said
+    assert (run.status().state, run.status().phase) == ("suspended", "modeling")
+
+
+@pytest.mark.slow
+def test_the_total_cost_holds_and_can_be_raised(tmp_path, env):
+    def a_dollar_a_call(request):
+        reply = examinee()(request)
+        return Reply(reply.text, reply.calls, usage=Usage(input=1, output=1000))
+
+    def campaign(total, status):
+        agent = scripted_agent(provider)
+        file = toy_campaign(
+            tmp_path, f"agents = [{agent}]\nrepeats = 2\nmax_total_cost = {total}", "max_cost = 100"
+        )
+        return sciproctor_json("campaign", file, "--out", tmp_path / "out", env=env, status=status)
+
+    with ScriptedProvider(a_dollar_a_call) as provider:
+        summary = campaign(4, status=1)
+        assert (states(summary), summary["cost_usd"]) == (
+            ["cost_limit", "not_started"],
+            pytest.approx(4, abs=0.2),
+        )
+        assert all("max_total_cost" in run["message"] for run in summary["runs"])
+        assert states(campaign(200, status=0)) == ["complete"] * 2
+    for run in runs_in(tmp_path / "out").values():
+        assert_sat_once(run)
+
+
+@pytest.mark.slow
+def test_a_missing_key_fails_one_run_and_not_the_rest(tmp_path, env):
+    with ScriptedProvider(examinee()) as provider:
+        agent = scripted_agent(provider, more=', api_key_env = "TRIAL_KEY"')
+        file = toy_campaign(tmp_path, f'agents = [{agent}, "baseline"]')
+        summary = sciproctor_json("campaign", file, "--out", tmp_path / "out", env=env, status=1)
+    assert states(summary) == ["suspended", "complete"]
+    assert "TRIAL_KEY" in summary["runs"][0]["message"]
+
+
+@pytest.mark.slow
+def test_a_worker_that_does_not_share_the_folder_is_refused(tmp_path, env):
+    backend("bubblewrap")
+    out = tmp_path / "out"
+    out.mkdir()
+    with Dask(tmp_path, env) as dask:
+        dask.add_worker(prefix=["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", out])
+        dask.wait_for_workers(1)
+        done = sciproctor(
+            "campaign", toy_campaign(tmp_path), "--out", out, "--scheduler", dask.address, status=2
+        )
+    assert "shared file system" in done.stderr
+    assert not runs_in(out)
