@@ -1,0 +1,1 @@
+"""An exam for sciproctor: identify a predator-prey system from noisy counts."""
