@@ -113,7 +113,7 @@ async def test_a_harness_that_lives_in_a_system_folder_is_invisible_too(make, ba
     venv.create(system / "venv", symlinks=True)
     [packages] = (system / "venv/lib").glob("*/site-packages")
     shutil.copytree(Path(sciproctor.__file__).parent, packages / "sciproctor")
-    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+    (packages / "dependencies.pth").write_text("\n".join(sys.path))
     for name in ("cache", "runs/this/workspace", "runs/other", "public"):
         (system / name).mkdir(parents=True)
         (system / name / "file").touch()
