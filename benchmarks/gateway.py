@@ -1,6 +1,6 @@
 """What does the gateway cost? Run as `python -m benchmarks.gateway [--calls N]` on a quiet machine.
 
-First, the time that it adds to a call with 100,000 tokens, over calling LiteLLM directly; the calls alternate.
+First, the time that it adds to a call with 100,000 tokens, over calling LiteLLM directly, in turns.
 Then its memory and the size of its log over a long run. The provider is scripted, in a process of its own.
 """
 
@@ -94,11 +94,12 @@ async def directly(wire, request, model, api_base):
 
 
 async def milliseconds(call):
-    started = time.perf_counter()
+    """The time that a call takes, and this process's CPU time for it and what follows from it."""
+    started, cpu = time.perf_counter(), time.process_time()
     await call
     elapsed = time.perf_counter() - started
     await asyncio.sleep(0.05)  # LiteLLM does its bookkeeping after a call, and the next must not pay for it
-    return 1000 * elapsed
+    return 1000 * elapsed, 1000 * (time.process_time() - cpu)
 
 
 async def overhead(wire, model, api_base):
@@ -111,14 +112,13 @@ async def overhead(wire, model, api_base):
             content = json.dumps(request).encode()
             direct.append(await milliseconds(directly(wire, json.loads(content), model, api_base)))
             through.append(await milliseconds(post(wire, content)))
-    direct, through = statistics.median(direct), statistics.median(through)
-    print(
-        f"{wire:8} to {model:24} direct {direct:5.1f} ms, gateway {through:5.1f} ms ({through - direct:+.1f})"
-    )
+    for index, clock in enumerate(("wall", "CPU")):
+        alone, ours = (statistics.median(pair[index] for pair in times) for times in (direct, through))
+        print(f"{wire:8} to {model:24} {clock:4} {alone:5.1f} ms direct, {ours - alone:+.1f} ms by gateway")
 
 
 async def long_run(calls, api_base):
-    started = time.perf_counter()
+    started = time.process_time()
     async with served(MODELS["chat"], api_base) as (post, folder):
         for number in range(1, calls + 1):
             if number % CALLS_PER_CONVERSATION == 1:
@@ -132,7 +132,7 @@ async def long_run(calls, api_base):
                 )
                 print(
                     f"{number:6,} calls: peak memory {peak / MIB:.0f} MiB, log {size / MIB:.1f} MiB"
-                    f" ({size / number:,.0f} bytes a call), {time.perf_counter() - started:.0f} s"
+                    f" ({size / number:,.0f} bytes a call), {time.process_time() - started:.0f} s of CPU"
                 )
 
 

@@ -38,7 +38,7 @@ PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n stands in for a plot").decode()
 
 
 def pairs(routes):
-    """Parametrize by `wire` and `model`. Those with a chat server or a provider of the client's kind are quick."""
+    """Parametrize by `wire` and `model`. The fast tier has the chat server and each client's own kind."""
     cases = [
         pytest.param(wire, model, marks=() if model in (MODELS["chat"], MODELS[wire]) else pytest.mark.slow)
         for wire, model in routes

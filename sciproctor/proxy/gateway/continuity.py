@@ -29,7 +29,7 @@ class Continuity:
                 self._remember(unstow(event.reply[STATE_KEY], log.blobs))
 
     def keep(self, message: Json) -> Json | None:
-        """Note what a chat reply needs back, and replace call ids that are repeated or would trouble a client."""
+        """Note what a chat reply needs back, and replace call ids that are repeated or unwieldy."""
         originals: Json = {}
         for call in message.get("tool_calls") or ():
             original = pick(call, ["id", "provider_specific_fields"])

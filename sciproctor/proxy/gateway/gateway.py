@@ -71,7 +71,7 @@ class Gateway:
         return await self.answer("chat", request)
 
     async def answer(self, wire: Wire, request: Json, betas: str | None = None) -> Json:
-        """The whole reply to a request, in its format. `betas` is an Anthropic client's header of that name."""
+        """The whole reply to a request, in its format. `betas` is the header `anthropic-beta`."""
         client = FORMATS[wire]
         spoken = self._spoken(wire)
         with self._refusing_malformed(wire):

@@ -1,5 +1,6 @@
 """Loading LiteLLM, which takes seconds, set up so that it contacts nothing but the run's provider."""
 
+import importlib
 import logging
 import os
 import warnings
@@ -17,7 +18,7 @@ _ITS_OWN_WARNINGS = r".*(`ReadOnly` qualifier|attribute on the instance is depre
 
 def litellm() -> Any:
     """The module. Nothing set here depends on the model, so gateways can share a process."""
-    # LiteLLM silences these once, on import. If they were made errors later, it would report a lost connection.
+    # LiteLLM silences these once, on import. Made errors later, they would read as a lost connection.
     warnings.filterwarnings("ignore", message=_ITS_OWN_WARNINGS)
     return _load()
 
@@ -25,7 +26,7 @@ def litellm() -> Any:
 @cache
 def _load() -> Any:
     os.environ.update(_ENVIRONMENT)
-    import litellm as module
+    module: Any = importlib.import_module("litellm")  # by name, which spares the type checker minutes
 
     module.telemetry = False
     module.suppress_debug_info = True

@@ -17,7 +17,7 @@ MAX_FAILURES = 10
 """Of one request, while the preflight call succeeds."""
 PREFLIGHT_ATTEMPTS = 8
 PREFLIGHT_CONNECTIONS = 3
-"""A server that is not there is more likely a wrong address than an outage, so the preflight gives up early."""
+"""A server that is not there is more likely a wrong address than an outage, so it gets fewer."""
 
 _ADVICE = {
     "quota": "the credit or quota for {model} is exhausted; top it up, then resume",

@@ -23,7 +23,7 @@ def shape(request: Json, *, cache_markers: bool, blind: bool) -> Json:
 
 
 def _mended(turn: Json, blind: bool) -> Json:
-    """With its content as parts, and without what would be refused for as long as it stayed in the history."""
+    """With its content as parts, and without what would be refused as long as it was in the history."""
     content = turn.get("content") or []
     parts = [text_part(content)] if isinstance(content, str) else [p for p in content if p.get("text") != ""]
     if blind:

@@ -31,7 +31,7 @@ class Upstream:
         )
 
     async def send(self, wire: Wire, request: Json, betas: str | None) -> Json:
-        """The reply to a screened request in the chat format or the provider's own. Raises `ProviderFault`."""
+        """The reply to a screened request in the chat format or the provider's. Raises `ProviderFault`."""
         options, stream = self._options(), None
         if wire == "messages" and betas:
             options["extra_headers"]["anthropic-beta"] = ",".join(re.findall(r"[A-Za-z0-9._-]+", betas))
@@ -44,7 +44,7 @@ class Upstream:
         finally:
             with suppress(Exception):  # not every kind of stream can be closed
                 await stream.aclose()  # type: ignore[union-attr]
-        raise fault  # outside the handler, so that no traceback can show LiteLLM's text, which may hold the key
+        raise fault  # outside the handler, so that no traceback shows LiteLLM's text, which may hold the key
 
     def _options(self) -> Json:
         stall = self._model.stall_timeout

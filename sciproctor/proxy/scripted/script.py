@@ -65,7 +65,7 @@ class Fault:
     """An HTTP error, or with another `kind` a reply that goes wrong after its status of 200.
 
     `stream_error` sends `body` as an event; `truncated` ends the stream early but cleanly; `broken` drops the
-    connection part-way; `stalled` falls silent part-way; `dropped` sends nothing at all; `empty` has no choices.
+    connection part-way; `stalled` falls silent part-way; `dropped` sends nothing; `empty` has no choices.
     """
 
     status: int = 500

@@ -50,6 +50,7 @@ async def test_malformed_arguments_reach_the_client_and_break_no_later_call(tmp_
 
 
 @pytest.mark.parametrize("model", MODELS.values())
+@pytest.mark.slow
 async def test_custom_and_namespaced_tools_work_with_any_model(tmp_path, model):
     patch = {
         "type": "custom",

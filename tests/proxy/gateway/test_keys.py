@@ -114,6 +114,7 @@ def test_litellm_stays_offline_and_silent_and_reads_no_env_file(tmp_path, pytest
 
 
 @pytest.mark.parametrize(("wire", "model"), MODELS.items())
+@pytest.mark.slow
 async def test_the_hosts_proxy_is_honoured(tmp_path, monkeypatch, wire, model):
     with ScriptedProvider(in_turn(Reply("By proxy."))) as proxy:
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:

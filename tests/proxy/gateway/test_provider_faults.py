@@ -85,6 +85,7 @@ async def test_empty_choices_are_retried_a_bounded_number_of_times_and_counted(t
 
 
 @every_route
+@pytest.mark.slow
 async def test_a_model_that_says_nothing_is_no_fault(tmp_path, wire, model):
     async with rig(tmp_path, in_turn(Reply()), model) as r:
         assert reply_parts(wire, await r.post(wire, opening(wire))) == []
@@ -141,6 +142,7 @@ TOO_LONG = error("Your input exceeds the context window of this model.", code="c
         (OPENROUTER, Fault(400, error("Provider returned error", metadata={"raw": "prompt is too long"}))),
     ],
 )
+@pytest.mark.slow
 async def test_context_overflow_goes_back_in_each_clients_own_words(tmp_path, model, fault):
     async with rig(tmp_path, in_turn(fault), model) as r:
         with pytest.raises(ModelRefusal) as refusal:
@@ -243,6 +245,7 @@ async def test_a_client_that_leaves_during_a_wait_ends_it(tmp_path):
 
 
 @every_route
+@pytest.mark.slow
 async def test_a_call_that_is_cut_off_hangs_up_on_the_provider(tmp_path, wire, model):
     async with rig(tmp_path, in_turn(Fault(kind="stalled")), model) as r:
         call = asyncio.create_task(r.gateway.answer(wire, opening(wire)))

@@ -98,6 +98,7 @@ async def test_provider_tools_remote_urls_and_unknown_fields_are_stripped(tmp_pa
 
 @pytest.mark.parametrize("model", MODELS.values())
 @pytest.mark.parametrize("name", ["web_search", "googleSearch"])
+@pytest.mark.slow
 async def test_a_clients_own_tool_stays_its_own_whatever_its_name(tmp_path, model, name):
     request = opening("chat", "Read http://127.0.0.1:9/page")
     request["tools"][0]["function"]["name"] = name

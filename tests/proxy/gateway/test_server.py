@@ -105,6 +105,7 @@ async def test_a_gemini_stream_has_one_part_an_event(tmp_path):
 
 
 @pytest.mark.parametrize("model", MODELS.values())
+@pytest.mark.slow
 async def test_a_reply_that_hits_the_output_limit_says_so(tmp_path, model):
     words = {"chat": '"length"', "responses": "incomplete", "messages": "max_tokens", "gemini": "MAX_TOKENS"}
     async with rig(tmp_path, in_turn(Reply("Half a", cut_short=True)), model) as r:
@@ -143,6 +144,7 @@ async def test_other_endpoints_of_the_provider_are_not_served(tmp_path):
 
 
 @pytest.mark.parametrize(("wire", "model"), MODELS.items())
+@pytest.mark.slow
 async def test_text_that_is_not_valid_unicode_breaks_no_call(tmp_path, wire, model):
     async with rig(tmp_path, in_turn(Reply("Fine \u2028 é")), model) as r:
         reply = await r.post(wire, opening(wire, "half an emoji: \ud83d, a null: \0"))

@@ -60,6 +60,7 @@ async def test_the_runs_effort_replaces_an_anthropic_clients_own(tmp_path):
 
 @pytest.mark.parametrize("model", [MODELS["messages"], OPENROUTER])
 @pytest.mark.parametrize("wire", ["chat", "responses", "gemini"])
+@pytest.mark.slow
 async def test_cache_markers_are_added_for_clients_that_know_of_none(tmp_path, wire, model):
     async with rig(tmp_path, in_turn(LOOK), model) as r:
         await r.post(wire, follow_up(wire, opening(wire), await r.post(wire, opening(wire))))
@@ -71,6 +72,7 @@ async def test_cache_markers_are_added_for_clients_that_know_of_none(tmp_path, w
 
 @pytest.mark.parametrize("wire", ["chat", "messages"])
 @pytest.mark.parametrize("model", MODELS.values())
+@pytest.mark.slow
 async def test_a_clients_cache_markers_reach_only_providers_that_take_them(tmp_path, wire, model):
     request, marker = opening(wire), {"type": "ephemeral", "ttl": "1h"}
     request["messages"][-1]["content"] = [{"type": "text", "text": "Look.", "cache_control": marker}]
