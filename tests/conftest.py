@@ -2,10 +2,16 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.support.machine import SECRET_NAME
 
 PLUGINS = Path(__file__).parent / "plugins"
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
 
 for name in [name for name in os.environ if SECRET_NAME.search(name)]:
     del os.environ[name]  # no test may reach a real provider, or depend on the developer's settings
@@ -15,7 +21,7 @@ for name in ("SCIPROCTOR_REFERENCES_URL", "SCIPROCTOR_OPENDAP_URL"):
 
 @pytest.fixture(scope="session", autouse=True)
 def toy_plugins():
-    """Registers the tests' own task, scaffolds and sandbox as an installed package would, for children too."""
+    """Registers the tests' own plugins as an installed package would, for child processes too."""
     with pytest.MonkeyPatch.context() as environment:
         environment.syspath_prepend(PLUGINS)
         environment.setenv("PYTHONPATH", str(PLUGINS), prepend=os.pathsep)

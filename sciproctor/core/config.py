@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import json
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -16,6 +17,9 @@ from sciproctor.core.units import format_size
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_NESTING = 32
+
+# The parser's time and memory grow with the square of a dotted key's length, so it must not see one.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -39,7 +43,7 @@ def decode_text(data: bytes) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    table: dict[str, Any] = _parse(_read(path, MAX_CONFIG_BYTES), tomllib.loads, "TOML", str(path))
+    table: dict[str, Any] = _parse(_read(path, MAX_CONFIG_BYTES), _load_toml, "TOML", str(path))
     return table
 
 
@@ -95,6 +99,12 @@ def _parse(data: bytes, loads: Callable[[str], Any], language: str, source: str)
     if level:
         raise too_deep
     return value
+
+
+def _load_toml(text: str) -> dict[str, Any]:
+    if _ENDLESS_KEY.search(text):
+        raise RecursionError
+    return tomllib.loads(text)
 
 
 def _nests(value: object) -> bool:

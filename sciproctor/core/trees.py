@@ -58,6 +58,11 @@ def digest_of(hashes: Mapping[str, str]) -> str:
     return hashlib.sha256(json.dumps(sorted(hashes.items())).encode()).hexdigest()
 
 
+def changed_files(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """The names that were added, removed or changed between two sets of hashes."""
+    return sorted({name for name, _ in then.items() ^ now.items()})
+
+
 def read_file(root: Path, relative: str, max_bytes: int) -> bytes | None:
     """A file below the trusted `root`, or None if it is missing, is not regular or lies behind a link."""
     path = PurePosixPath(relative)

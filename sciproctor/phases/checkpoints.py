@@ -1,6 +1,6 @@
 """Copying the agent's submission out of its workspace."""
 
-from sciproctor.core.trees import Tree, TreeTooLarge, digest_of, read_tree
+from sciproctor.core.trees import Tree, TreeTooLarge, changed_files, digest_of, read_tree
 from sciproctor.phases.sitting import Sitting
 from sciproctor.record.events import Checkpoint
 from sciproctor.tasks.base import OpenPhase
@@ -46,6 +46,5 @@ def _check_frozen(sitting: Sitting) -> None:
         seen = read_tree(run.frozen) if run.info.isolated else read_tree(run.workspace, frozen.folder)
     except TreeTooLarge:
         seen = Tree()
-    hashes = seen.hashes()
-    if changed := sorted({name for name, _ in hashes.items() ^ frozen.hashes.items()}):
+    if changed := changed_files(frozen.hashes, seen.hashes()):
         sitting.flag("frozen_changed", f"Changed in {frozen.folder}/ after the freeze: {', '.join(changed)}")

@@ -13,7 +13,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Literal
 
 from sciproctor.core.errors import SandboxError
-from sciproctor.phases.racing import uninterrupted
+from sciproctor.core.racing import uninterrupted
 from sciproctor.record.events import ClockChanged, ClockMode, Notice
 from sciproctor.record.log import EventLog
 from sciproctor.record.state import RunState

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from sciproctor.core.errors import InputError, ProctorError, RecordError, RunSuspended
+from sciproctor.core.racing import first_of
+from sciproctor.core.trees import changed_files
 from sciproctor.phases.checkpoints import take_checkpoint
 from sciproctor.phases.frozen_phase import sit_frozen
 from sciproctor.phases.gated_phase import sit_gated
 from sciproctor.phases.open_phase import sit_open
 from sciproctor.phases.plan import Plan, given_hashes, versions
-from sciproctor.phases.racing import first_of
 from sciproctor.phases.sitting import RunOver, Sitting
 from sciproctor.record.events import AnyEvent, HarnessStarted, Heartbeat, PhaseStarted, RunEnded
 from sciproctor.record.folder import RunFolder
@@ -119,7 +120,7 @@ async def _flag_circumstances(sitting: Sitting) -> None:
         )
     if sitting.state.phases:
         hashes = await asyncio.to_thread(given_hashes, sitting.plan.exam)
-        if changed := sorted({name for name, _ in hashes.items() ^ info.hashes.items()}):
+        if changed := changed_files(info.hashes, hashes):
             sitting.flag("inputs_changed", f"Different since the run was resumed: {', '.join(changed)}")
 
 

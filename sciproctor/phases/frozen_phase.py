@@ -25,7 +25,7 @@ async def sit_frozen(sitting: Sitting, phase: FrozenPhase) -> None:
             sitting.require_time()
             await take_turn(sitting, _assignment(sitting, phase))
         await sitting.clock.stop_sandbox()
-        sitting.log.append(await _check(sitting, phase.folder))
+        sitting.log.append(await check_scripts(sitting, phase.folder))
     if checks[-1]:
         sitting.flag("scripts_failing", "Frozen as they were: " + "; ".join(map(one_line, checks[-1])))
     freeze(sitting, phase.folder)
@@ -58,7 +58,7 @@ def _copy(sitting: Sitting, folder: str) -> tuple[Tree, list[str]]:
     return tree, problems
 
 
-async def _check(sitting: Sitting, folder: str) -> ScriptsChecked:
+async def check_scripts(sitting: Sitting, folder: str) -> ScriptsChecked:
     """Run the scripts as they would be once frozen: from the read-only copy, and with no way out."""
     tree, problems = _copy(sitting, folder)
     scripts = [name for name in tree.files if name.endswith(".py") and "/" not in name and name[0] != "_"]

@@ -2,10 +2,10 @@
 
 from typing import NoReturn
 
+from sciproctor.core.racing import first_of
 from sciproctor.core.units import format_duration
 from sciproctor.phases.checkpoints import take_checkpoint
 from sciproctor.phases.prompts import prompt
-from sciproctor.phases.racing import first_of
 from sciproctor.phases.sitting import Sitting
 from sciproctor.phases.turns import Assignment, take_turn
 from sciproctor.tasks.base import OpenPhase

@@ -61,6 +61,11 @@ class Plan:
 
 def resolve(request: RunRequest) -> RunSettings:
     """Check a request and settle all that it leaves open. This builds and fetches nothing."""
+    return for_this_machine(requested_settings(request))
+
+
+def requested_settings(request: RunRequest) -> RunSettings:
+    """The part of `resolve` that is the same on any machine. The sandbox may still be `auto`."""
     limits = Limits.scaled({key: value for key, value in request.limits.items() if value is not None})
     agent = resolve_agent(request.agent, model=dict(request.model), version=request.agent_version)
     task = load_task(request.task, request.data)
@@ -77,11 +82,13 @@ def resolve(request: RunRequest) -> RunSettings:
         "condition": load_condition(request.condition),
         "limits": limits,
         "max_cost": request.max_cost,
-        "sandbox": choose_backend(request.sandbox, trusted=agent.scaffold == "baseline").name,
+        "sandbox": request.sandbox,
         "cpus": PUBLISHED_CPUS if request.cpus is None else request.cpus,
         "memory": PUBLISHED_MEMORY_BYTES if request.memory is None else request.memory,
     }
-    settings = _clamped(validate(RunSettings, given, "settings"))
+    settings = validate(RunSettings, given, "settings")
+    if settings.memory < SMALLEST_MEMORY_BYTES:
+        raise InputError(f"a sandbox needs at least {format_size(SMALLEST_MEMORY_BYTES)} of memory")
     check_model(settings)
     return settings
 
@@ -147,12 +154,12 @@ def usable_cpus() -> int:
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
-def _clamped(settings: RunSettings) -> RunSettings:
-    if settings.memory < SMALLEST_MEMORY_BYTES:
-        raise InputError(f"a sandbox needs at least {format_size(SMALLEST_MEMORY_BYTES)} of memory")
+def for_this_machine(settings: RunSettings) -> RunSettings:
+    """With a sandbox that runs here, and no more cores and memory than there are."""
+    backend = choose_backend(settings.sandbox, trusted=settings.agent.scaffold == "baseline")
     cpus = float(min(settings.cpus, usable_cpus()))
     memory = min(settings.memory, psutil.virtual_memory().total)
-    return settings.model_copy(update={"cpus": cpus, "memory": memory})
+    return settings.model_copy(update={"sandbox": backend.name, "cpus": cpus, "memory": memory})
 
 
 def _prompt_texts(exam: Exam) -> dict[str, str]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from sciproctor.core.errors import ModelRefusal, ProctorError, RunSuspended, SandboxError
+from sciproctor.core.racing import first_of
 from sciproctor.core.text import one_line
 from sciproctor.phases.prompts import prompt
-from sciproctor.phases.racing import first_of
 from sciproctor.phases.sitting import RunOver, Sitting
 from sciproctor.record.events import TurnEnded, TurnKind, TurnStarted
 from sciproctor.record.state import CRASHES_TO_GIVE_UP
@@ -38,7 +38,7 @@ async def take_turn(sitting: Sitting, assignment: Assignment) -> None:
         began = sitting.clock.now()
         try:
             await _pace(sitting)
-            await _run(sitting, _start(sitting, assignment))
+            await run_turn(sitting, _start(sitting, assignment))
         except SandboxError as error:
             await sitting.clock.stop_sandbox()
             faults = 1 if sitting.clock.now() - began > QUICK_TURN_S else faults + 1
@@ -94,7 +94,8 @@ def _start(sitting: Sitting, assignment: Assignment) -> TurnStarted:
     )
 
 
-async def _run(sitting: Sitting, start: TurnStarted) -> None:
+async def run_turn(sitting: Sitting, start: TurnStarted) -> None:
+    """Log a turn's start, let the scaffold work until it stops or is cut off, and log how it ended."""
     clock = sitting.clock
     end = TurnEnded(outcome="interrupted")
     try:

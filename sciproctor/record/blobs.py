@@ -26,6 +26,9 @@ class Blobs:
         if not re.fullmatch("[0-9a-f]{64}", name):
             raise InputError(f"the log of {self.folder.parent} names a blob {name!r:.80}, which is no hash")
         try:
-            return (self.folder / name).read_bytes()
+            content = (self.folder / name).read_bytes()
         except OSError as error:
             raise InputError(f"cannot read {self.folder / name}: {error.strerror}") from None
+        if hashlib.sha256(content).hexdigest() != name:
+            raise InputError(f"{self.folder / name} is damaged: its content does not match its name")
+        return content

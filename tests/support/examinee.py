@@ -17,7 +17,7 @@ TOY = {
 
 
 def place(request):
-    """The phase that a request is in, and how many tool calls the model has made since it was last prompted."""
+    """A request's phase, and how many tool calls the model has made since it was last prompted."""
     phase, calls = None, 0
     for part in request.parts:
         if part.kind == "user" and (found := re.findall(r"# Phase: (\w+)", part.text)):
@@ -43,5 +43,5 @@ def baseline_commands(task="enso"):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         archive.add(task_class(task).baseline, "solution")
-    unpack = f"echo {base64.b64encode(buffer.getvalue()).decode()} | base64 -d | tar -xzmf - -C ~ && "
-    return {phase: [f"{unpack * (phase == 'data')}python ~/solution/{phase}.py"] for phase in TOY}
+    unpack = f"echo {base64.b64encode(buffer.getvalue()).decode()} | base64 -d | tar -xzmf - -C . && "
+    return {phase: [f"{unpack * (phase == 'data')}python solution/{phase}.py"] for phase in TOY}

@@ -1,4 +1,4 @@
-"""The tool loop."""
+"""The tool loop. Its requests only ever grow at the end, so the gateway can have them cached."""
 
 from typing import Any
 
@@ -8,11 +8,10 @@ from sciproctor.record.calls import stow
 from sciproctor.record.events import ToolRan
 from sciproctor.scaffolds.base import Desk, Scaffold, Turn, TurnEnd
 from sciproctor.scaffolds.native.compaction import compact
-from sciproctor.scaffolds.native.conversation import Conversation, Message
+from sciproctor.scaffolds.native.conversation import Conversation
 from sciproctor.scaffolds.native.texts import text
 from sciproctor.scaffolds.native.tools import Tool, offered_tools, run_tool
 
-_CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
 _MAX_UNFINISHED_REPLIES = 3
 
 
@@ -45,10 +44,7 @@ async def _ask(
 ) -> dict[str, Any]:
     def request() -> dict[str, Any]:
         messages = [{"role": "system", "content": text("system", web=desk.web)}, *conversation.messages]
-        return {
-            "messages": _with_cache_markers(messages) if model.traits.cache_markers else messages,
-            "tools": [tool.definition() for tool in tools],
-        }
+        return {"messages": messages, "tools": [tool.definition() for tool in tools]}
 
     if conversation.tokens >= model.traits.compact_at and conversation.replies:
         await compact(conversation, model, desk, request())
@@ -74,18 +70,3 @@ async def _answer_calls(conversation: Conversation, tools: list[type[Tool]], des
             time_left_s=round(desk.time_left()),
         )
         conversation.result(desk.log.append(ran))
-
-
-def _with_cache_markers(messages: list[Message]) -> list[Message]:
-    """Mark the system prompt, the end of this request, and the end of the one before, which is read back."""
-    last_reply = max(
-        (index for index, message in enumerate(messages) if message["role"] == "assistant"), default=1
-    )
-    marked = list(messages)
-    for index in {0, last_reply - 1, len(messages) - 1}:
-        message, content = messages[index], messages[index]["content"]
-        if isinstance(content, list):
-            marked[index] = {**message, "content": [*content[:-1], {**content[-1], **_CACHE_MARKER}]}
-        else:
-            marked[index] = {**message, **_CACHE_MARKER}
-    return marked

@@ -16,7 +16,7 @@ from sciproctor.sandbox.commands import DEFAULT_OUTPUT_BYTES, Completed, run_com
 from sciproctor.scaffolds.base import Desk
 
 _FILE_TOOL_TIMEOUT_S = 60
-_FETCH_TIMEOUT_S = 180
+_FETCH_TIMEOUT_S = 210
 _IMAGE_BYTES = 5 << 20
 _PNG = b"\x89PNG"
 
