@@ -13,13 +13,15 @@ import sys
 import time
 
 import httpx
+import psutil
 
 from sciproctor.proxy.web.filter import RULE_HEADER
 from tests.proxy.web.corpus import PROSE, article, as_pdf, encoded
 from tests.support.web import Page, Site, filtering, pdf
 
-REPEATS = 30
+REPEATS = 21
 PAGE_BYTES = 1_000_000
+INSPECTORS = []
 
 
 def journal_page(seed):
@@ -33,43 +35,57 @@ def journal_page(seed):
     return article(body="".join(paragraphs)[:PAGE_BYTES])
 
 
+def processor_s():
+    """Of this process and of the inspectors, running or ended. It holds up on a busy machine."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    running = sum(sum(child.cpu_times()[:2]) for child in INSPECTORS if child.is_running())
+    return time.process_time() + ended.ru_utime + ended.ru_stime + running
+
+
 async def timed(request):
-    start = time.perf_counter()
+    """The response, and the milliseconds that it took by the clock and on the processor."""
+    used, start = processor_s(), time.perf_counter()
     response = await request
-    return response, 1000 * (time.perf_counter() - start)
+    return response, 1000 * (time.perf_counter() - start), 1000 * (processor_s() - used)
+
+
+async def warm_up(proxy):
+    await proxy.client.get("https://journal.example/small.pdf")
+    INSPECTORS[:] = psutil.Process().children()
+
+
+async def added_to_a_page(site, proxy):
+    trust = ssl.create_default_context(cadata=site.authority.certificate)
+    name = {"headers": {"Host": "journal.example"}, "extensions": {"sni_hostname": "journal.example"}}
+    clock_ms, processor_ms = [], []
+    async with httpx.AsyncClient(verify=trust, trust_env=False, timeout=60) as plain:
+        for seed in range(REPEATS):
+            site.pages["journal.example/"] = Page(journal_page(seed).encode())
+            direct = await timed(plain.get(f"https://127.0.0.1:{site.https_port}/", **name))
+            filtered = await timed(proxy.client.get("https://journal.example/"))
+            assert filtered[0].content == direct[0].content
+            clock_ms.append(filtered[1] - direct[1])
+            processor_ms.append(filtered[2] - direct[2])
+    return statistics.median(clock_ms), statistics.median(processor_ms)
 
 
 async def main():
-    with Site() as site:
-        trust = ssl.create_default_context(cadata=site.authority.certificate)
-        async with (
-            filtering(site.settings()) as proxy,
-            httpx.AsyncClient(verify=trust, trust_env=False) as plain,
-        ):
-            await proxy.client.get("https://journal.example/")
-            direct_ms, filtered_ms = [], []
-            for seed in range(REPEATS):
-                site.pages["journal.example/"] = Page(journal_page(seed).encode())
-                name = {
-                    "headers": {"Host": "journal.example"},
-                    "extensions": {"sni_hostname": "journal.example"},
-                }
-                direct, ms = await timed(plain.get(f"https://127.0.0.1:{site.https_port}/", **name))
-                direct_ms.append(ms)
-                filtered, ms = await timed(proxy.client.get("https://journal.example/"))
-                filtered_ms.append(ms)
-                assert filtered.content == direct.content
-            direct, filtered = statistics.median(direct_ms), statistics.median(filtered_ms)
-            print(f"1 MB over HTTPS, median of {REPEATS}: {direct:.1f} ms direct, {filtered:.1f} filtered")
-            print(f"added by the filter: {filtered - direct:.1f} ms (target: under 50)")
-
-            site.pages["journal.example/10-GiB-bomb"] = encoded(gzip.compress(bytes(10 << 20)) * 1024, "gzip")
-            site.pages["journal.example/5000-pages"] = as_pdf(pdf(*[PROSE] * 5000))
-            site.pages["journal.example/30-pages"] = as_pdf(pdf(*[PROSE * 14] * 30))
-            for path in ("10-GiB-bomb", "5000-pages", "30-pages"):
-                await proxy.client.get("https://journal.example/")  # so that an inspector is waiting
-                response, ms = await timed(proxy.client.get(f"https://journal.example/{path}"))
-                print(f"{path}: {response.headers.get(RULE_HEADER, 'delivered')} in {ms:.0f} ms")
+    pages = {
+        "10-GiB-bomb": encoded(gzip.compress(bytes(10 << 20)) * 1024, "gzip"),
+        "5000-pages": as_pdf(pdf(*[PROSE] * 5000)),
+        "30-pages": as_pdf(pdf(*[PROSE * 14] * 30)),
+    }
+    with Site({"journal.example/small.pdf": as_pdf(pdf(PROSE))}) as site:
+        async with filtering(site.settings()) as proxy:
+            await warm_up(proxy)
+            clock, processor = await added_to_a_page(site, proxy)
+            print(f"added to 1 MB over HTTPS: {clock:.0f} ms (processor {processor:.0f}); target: under 50")
+            for path, page in pages.items():
+                site.pages[f"journal.example/{path}"] = page
+                await warm_up(proxy)
+                response, clock, processor = await timed(proxy.client.get(f"https://journal.example/{path}"))
+                verdict = response.headers.get(RULE_HEADER, "delivered")
+                print(f"{path}: {verdict} in {clock:.0f} ms (processor {processor:.0f})")
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> (20 if sys.platform == "darwin" else 10)
     print(f"peak memory of an inspector: {peak} MiB")
 
