@@ -72,7 +72,7 @@ def check(
 
     agent = agent_to_check(name, version)
     backend = choose_backend(sandbox)
-    console(stderr=True).print(f"Checking {agent.name} under {backend.name}. The first check installs it.")
+    console(stderr=True).print(f"Checking {agent.name} under {backend.name}.")
     findings = asyncio.run(_gather(agent, backend, show=not as_json))
     passed = all(finding.status != "failed" for finding in findings)
     if as_json:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sciproctor.core.agent import AgentSettings
+from sciproctor.core.agent import AgentSettings, ModelSettings
 from sciproctor.core.errors import InputError, ProctorError, SandboxError
 from sciproctor.core.units import format_duration
 from sciproctor.proxy.scripted import Reply, Request, shell_call
@@ -85,7 +85,8 @@ def agent_to_check(name_or_file: str, version: str | None = None) -> AgentSettin
     definition = define_agent(name_or_file)
     if not scaffold_class(definition.scaffold).uses_model:
         raise InputError(f"{definition.name} uses no model, so try it with `sciproctor run --data twin`")
-    return resolve_agent(name_or_file, model={"id": SCRIPTED_MODEL}, version=version)
+    agent = resolve_agent(name_or_file, model={"id": SCRIPTED_MODEL}, version=version)
+    return agent.model_copy(update={"model": ModelSettings(id=SCRIPTED_MODEL)})
 
 
 async def check_agent(agent: AgentSettings, backend: type[Sandbox]) -> AsyncIterator[Finding]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from sciproctor.core.agent import AgentSettings
 from sciproctor.core.errors import ProctorError, SandboxError
+from sciproctor.core.files import cache_dir
 from sciproctor.proxy.gateway.gateway import Gateway
 from sciproctor.proxy.scripted import Script, ScriptedProvider
 from sciproctor.record.events import TurnEnded, TurnStarted
@@ -99,9 +100,12 @@ class Rehearsal:
 async def rehearsal(agent: AgentSettings, backend: type[Sandbox], script: Script) -> AsyncIterator[Rehearsal]:
     assert agent.model, "only an agent with a model can rehearse"
     os.environ[_KEY_VARIABLE] = "dummy"
+    cache_dir().mkdir(parents=True, exist_ok=True)
     with (
         ScriptedProvider(script) as provider,
-        tempfile.TemporaryDirectory(prefix="check-", ignore_cleanup_errors=True) as name,
+        # A Docker engine in a virtual machine may not see /tmp, but only there is a socket's path short.
+        tempfile.TemporaryDirectory(prefix="check-", dir=cache_dir(), ignore_cleanup_errors=True) as name,
+        tempfile.TemporaryDirectory() as sockets,
         EventLog(folder := Path(name)) as log,
     ):
         route = {"api_base": provider.api_base(agent.model.id), "api_key_env": _KEY_VARIABLE}
@@ -112,10 +116,10 @@ async def rehearsal(agent: AgentSettings, backend: type[Sandbox], script: Script
         for mount in mounts:
             mount.source.mkdir()
         mounts += await scaffold.install(backend)
-        services = {_free_port(): folder / "gateway"} if scaffold.calls_from_sandbox else {}
+        services = {_free_port(): Path(sockets, "gateway")} if scaffold.calls_from_sandbox else {}
         url = next((f"http://127.0.0.1:{port}" for port in services), None)
         spec = SandboxSpec(folder.name, mounts, workdir=WORKSPACE, home=HOME, services=services)
-        async with gateway.serve(folder / "gateway"), backend(spec) as sandbox:
+        async with gateway.serve(Path(sockets, "gateway")), backend(spec) as sandbox:
             yield Rehearsal(scaffold, sandbox, provider, log, gateway, url)
 
 

@@ -30,8 +30,10 @@ def register(folder, monkeypatch, line):
     monkeypatch.syspath_prepend(folder)
 
 
-async def test_the_native_scaffold_passes():
-    assert await flaws("native") == {}
+async def test_the_native_scaffold_passes_whatever_model_its_file_names(tmp_path):
+    model = 'id = "anthropic/claude-opus-5"\nreasoning_effort = "high"\napi_key_env = "UNSET"'
+    (tmp_path / "mine.toml").write_text(f'extends = "native"\n[model]\n{model}')
+    assert await flaws(str(tmp_path / "mine.toml")) == {}
 
 
 async def test_the_guides_python_scaffold_passes(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""A command-line agent that keeps its conversation in HOME. Its flags give it the faults that real ones have."""
+"""A command-line agent that keeps its conversation in HOME. Its flags give it typical faults."""
 
 import json
 import os

@@ -5,9 +5,10 @@ import hashlib
 import json
 import re
 import shlex
-import tempfile
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from sciproctor.core.files import build_once, cache_dir
 from sciproctor.core.units import format_duration
 from sciproctor.sandbox.base import Mount, Sandbox, SandboxSpec
 from sciproctor.sandbox.commands import run_command
+from sciproctor.sandbox.runtime import announce_build
 from sciproctor.scaffolds.command_line.program import Program
 
 PROGRAMS = "/opt/agent"
@@ -90,13 +92,11 @@ async def _build_once(step: _Step, backend: type[Sandbox], mounts: Sequence[Moun
 
 
 async def _run(step: _Step, backend: type[Sandbox], mounts: Sequence[Mount]) -> None:
+    announce_build(f"the agent's programs ({step.name})")
     folder = mounts[-1].source
-    owner = f"install-{folder.name}"
-    await asyncio.to_thread(backend.reap, owner)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".", ignore_cleanup_errors=True) as scratch:
-        Path(scratch, "fetch_conda.py").write_bytes((INSIDE / "fetch_conda.py").read_bytes())
-        everything = [*mounts, Mount(Path(scratch), _SCRATCH, writable=True)]
-        spec = SandboxSpec(owner, everything, workdir=_SCRATCH, home=_SCRATCH, network=True)
+    await asyncio.to_thread(backend.reap, str(folder))
+    with _scratch(folder.with_name(f"{folder.name}.scratch")) as scratch:
+        spec = SandboxSpec(str(folder), [*mounts, scratch], workdir=_SCRATCH, home=_SCRATCH, network=True)
         async with backend(spec) as sandbox:
             bins = "".join(f"{sandbox.path(mount.target)}/bin:" for mount in reversed(mounts))
             done = await run_command(
@@ -110,6 +110,18 @@ async def _run(step: _Step, backend: type[Sandbox], mounts: Sequence[Mount]) -> 
         late = f"took over {format_duration(INSTALL_TIME_S)}"
         how = late if done.status is None else f"failed with status {done.status}"
         raise ProctorError(f"installing {step.name} {how}:\n{done.output.strip()}")
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Mount]:
+    """HOME for an install script and its downloads. A killed harness may have left one behind."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(exist_ok=True)
+    try:
+        shutil.copy(INSIDE / "fetch_conda.py", folder)
+        yield Mount(folder, _SCRATCH, writable=True)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _environment(sandbox: Sandbox, step: _Step) -> dict[str, str]:

@@ -29,6 +29,7 @@ CRASH_DETAIL_CHARS = 2000
 ASSUMED_WINDOW_PER_THRESHOLD = 1.25
 """For a model whose window is unknown. The default threshold is 80% of a small window."""
 _REASON_CHARS = 300
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RETOLD = Path(__file__).with_name("retold.md")
 
 
@@ -94,7 +95,8 @@ class CommandLineScaffold(Scaffold):
             done = await run_command(sandbox, call.argv, stdin=call.stdin, env=env)
         if done.status == 0:
             return TurnEnd()
-        return TurnEnd("crashed", f"exit status {done.status}: {done.output.strip()[-CRASH_DETAIL_CHARS:]}")
+        tail = _COLOUR.sub("", done.output).strip()[-CRASH_DETAIL_CHARS:]
+        return TurnEnd("crashed", f"exit status {done.status}: {tail}")
 
     def _placeholders(self, desk: Desk, home: str) -> Placeholders:
         assert desk.model and desk.gateway_url, "the scaffold uses a model"
