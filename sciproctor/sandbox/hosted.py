@@ -144,7 +144,8 @@ def _discard(folder: Path) -> None:
 
 
 def _kill_tree(root: psutil.Process) -> None:
-    tree = [*root.children(recursive=True), root]
+    # Parents first, or the supervisor could report our doing as a command's own exit.
+    tree = [root, *root.children(recursive=True)]
     for process in tree:
         with suppress(psutil.Error):
             process.kill()
