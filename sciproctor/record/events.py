@@ -27,7 +27,7 @@ class Usage(BaseModel):
         return self.input + self.cache_read + self.cache_write
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(**{name: count + getattr(other, name) for name, count in self})
+        return Usage(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
 
 class Event(BaseModel):

@@ -77,9 +77,7 @@ class Transcript:
 
     def _heard(self, call: ev.ModelCall) -> Iterator[Part]:
         """What is new to the model in this call, and has no entry yet."""
-        parts = item_parts(call.wire, unstow(call.items, self._blobs))
-        spoke = max((index for index, part in enumerate(parts) if part.kind in MODEL_KINDS), default=-1)
-        parts = parts[spoke + 1 :]
+        parts = self._since_last_reply(call)
         if call.head not in self._heads:
             self._heads.add(call.head)
             head = unstow(json.loads(self._blobs.get(call.head)), self._blobs)
@@ -94,6 +92,15 @@ class Transcript:
                     yield part
             elif rest := part.text.replace(self._told, "").strip():
                 yield Part("user", rest)
+
+    def _since_last_reply(self, call: ev.ModelCall) -> list[Part]:
+        parts: list[Part] = []
+        for item in reversed(call.items):
+            found = item_parts(call.wire, [unstow(item, self._blobs)])
+            if any(part.kind in MODEL_KINDS for part in found):
+                break
+            parts[:0] = found
+        return parts
 
     def _tool(self, event: ev.ToolRan) -> Iterator[Entry]:
         call_id = event.call_id or f"command-{event.seq}"

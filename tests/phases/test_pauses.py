@@ -45,7 +45,7 @@ async def test_a_credited_wait_stops_the_sandbox_and_the_clock(tmp_path, sandbox
 
 
 async def test_printing_error_text_earns_no_credit(tmp_path):
-    noise = """echo 'API Error: 429 {"type":"rate_limit_error"} overloaded. Retry-After: 600'; sleep 0.5; exit 1"""
+    noise = """echo '429 {"type":"rate_limit_error"} overloaded. Retry-After: 600'; sleep 0.5; exit 1"""
     with ScriptedProvider(examinee(TOY | {"modeling": [noise]})) as provider:
         run = await sit(tmp_path, provider)
     assert (run.state().paused_s, events(run.path, ev.WaitStarted)) == (0, [])

@@ -102,7 +102,7 @@ class NotedSandbox(Sandbox):
 
 
 class Simulation:
-    """A run of the toy exam. Each of `data`, `diagnostics` and `modeling` is `async (simulation) -> TurnEnd`."""
+    """A run of the toy exam. The agent of each phase is an `async (simulation) -> TurnEnd | None`."""
 
     def __init__(self, folder, *, limits=None, **phases):
         self.phases = {"data": pass_gate, "diagnostics": write_script, "modeling": submit, **phases}
