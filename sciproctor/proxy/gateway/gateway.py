@@ -14,7 +14,7 @@ from sciproctor.core.text import one_line
 from sciproctor.proxy.gateway.continuity import STATE_KEY, Continuity
 from sciproctor.proxy.gateway.faults import ProviderFault
 from sciproctor.proxy.gateway.interface import ModelTraits, RunControl
-from sciproctor.proxy.gateway.keys import Redactor
+from sciproctor.proxy.gateway.keys import MIN_SECRET_CHARS, MIN_SECRET_CHARS_IN_REPLIES, Redactor
 from sciproctor.proxy.gateway.pricing import cost_of
 from sciproctor.proxy.gateway.probe import probe_request
 from sciproctor.proxy.gateway.retries import Retries
@@ -49,7 +49,8 @@ class Gateway:
         self._route = find_route(model)
         self._upstream = Upstream(model, self._route, self._traits)
         self._retries = Retries(model.id, control, self._probe)
-        self._redactor = Redactor(model)
+        self._errors = Redactor(model, MIN_SECRET_CHARS)
+        self._replies = Redactor(model, MIN_SECRET_CHARS_IN_REPLIES)
         self._continuity = Continuity(log)
         self._calls = CallWriter(log)
 
@@ -110,7 +111,7 @@ class Gateway:
     async def _attempt(self, wire: Wire, request: Json, betas: str | None) -> _Answer:
         started = self._log.uptime()
         try:
-            reply = self._redactor.json(await self._upstream.send(wire, request, betas))
+            reply = self._replies.json(await self._upstream.send(wire, request, betas))
             usage = FORMATS[wire].usage(reply)
             cost = cost_of(usage, reply.get("usage") or {}, self._model.prices, self._route)
             if _is_empty(wire, reply):
@@ -118,7 +119,7 @@ class Gateway:
                 empty.usage, empty.cost_usd = usage, cost if usage.prompt else 0.0
                 raise empty
         except ProviderFault as fault:
-            fault.message = one_line(self._redactor.text(fault.message), MAX_MESSAGE_CHARS)
+            fault.message = one_line(self._errors.text(fault.message), MAX_MESSAGE_CHARS)
             fields = {
                 name: getattr(fault, name) for name in ("cause", "status", "message", "usage", "cost_usd")
             }

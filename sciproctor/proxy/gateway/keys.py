@@ -12,7 +12,8 @@ from sciproctor.proxy.gateway.traits import Route
 from sciproctor.proxy.gateway.wires.common import Json
 
 MIN_SECRET_CHARS = 8
-"""Shorter values are placeholders such as `EMPTY`, and redacting them would garble replies."""
+MIN_SECRET_CHARS_IN_REPLIES = 16
+"""A shorter value may be a placeholder such as `anything`, and redacting it would garble the model's code."""
 
 _SECRET_NAME = re.compile(r"_(KEY|TOKEN|SECRET)$")
 _USUAL_NAMES = {
@@ -41,9 +42,9 @@ def find_key(model: ModelSettings, route: Route) -> str | None:
 class Redactor:
     """Knows every secret in the environment, since LiteLLM may pick any of them for a provider."""
 
-    def __init__(self, model: ModelSettings) -> None:
+    def __init__(self, model: ModelSettings, min_chars: int) -> None:
         names = [name for name in os.environ if _SECRET_NAME.search(name) or name == model.api_key_env]
-        secrets = [value for name in names if len(value := os.environ[name].strip()) >= MIN_SECRET_CHARS]
+        secrets = [value for name in names if len(value := os.environ[name].strip()) >= min_chars]
         forms = {form for s in secrets for form in (s, quote(s, safe=""), json.dumps(s)[1:-1])}
         self._forms = sorted(forms, key=len, reverse=True)
 

@@ -6,6 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 
@@ -111,10 +112,10 @@ async def _read(request: web.Request) -> Json:
         raise ModelRefusal(f"the request is not valid JSON: {one_line(str(error))}") from None
     if not isinstance(body, dict):
         raise ModelRefusal("the request is not a JSON object")
-    level = [body]
+    level: list[Any] = [body]
     for _ in range(MAX_NESTING):
         groups = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for group in groups for child in group if isinstance(child, dict | list)]
+        level = [child for group in groups for child in group if isinstance(child, (dict, list))]
     if level:
         raise ModelRefusal(f"the request is nested more than {MAX_NESTING} levels deep")
     return body

@@ -19,7 +19,7 @@ def shape(request: Json, *, cache_markers: bool, blind: bool) -> Json:
         return {**request, **tools, "messages": [_plain(turn) for turn in turns]}
     if not any(_MARKER in part for turn in turns for part in (turn, *turn["content"])):
         _mark(turns)
-    return {**request, "messages": [turn if turn["content"] else _plain(turn) for turn in turns]}
+    return {**request, "messages": [_plain(turn) if _is_simple(turn) else turn for turn in turns]}
 
 
 def _mended(turn: Json, blind: bool) -> Json:
@@ -58,6 +58,12 @@ def _with_media_apart(turns: list[Json]) -> Iterator[Json]:
         if media and following.get("role") != "tool":
             yield {"role": "user", "content": [text_part("Attached to the results above:"), *media]}
             media = []
+
+
+def _is_simple(turn: Json) -> bool:
+    """Whether its content is the same to a cache as a string, which LiteLLM handles much faster."""
+    parts = turn["content"]
+    return not parts or (len(parts) == 1 and _MARKER not in turn and _MARKER not in parts[0])
 
 
 def _unmarked(fields: Json) -> Json:

@@ -29,6 +29,8 @@ async def _read_chat(stream: Any) -> Json:
     ):
         return {**reply, "choices": []}
     for choice in reply["choices"][:1]:
+        for call in choice["message"].get("tool_calls", ()):
+            call["function"] = {"name": "", "arguments": "", **call["function"]}
         choice["message"] |= {"content": choice["message"].get("content") or None}
         choice["message"] |= present(reasoning_details=_reasoning_details(chunks) or None)
     return reply

@@ -80,7 +80,7 @@ Script = Callable[[Request], Reply | Fault]
 def shell_call(request: Request, command: str) -> Call:
     """A call of whichever shell tool the request offers."""
     for name, tool in request.declarations.items():
-        schema = next((tool[key] for key in tool if key.startswith(("parameters", "input_schema"))), {})
+        schema: Json = next((tool[key] for key in tool if key.startswith(("parameters", "input_schema"))), {})
         properties = schema.get("properties", {})
         parameter = next((key for key in _COMMAND_PARAMETERS if key in properties), None)
         if parameter and any(word in name.lower() for word in _SHELL_WORDS):

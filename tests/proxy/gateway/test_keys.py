@@ -62,6 +62,13 @@ async def test_a_missing_or_mangled_key_suspends_before_any_call(tmp_path, monke
     assert r.provider.requests == []
 
 
+async def test_a_placeholder_key_garbles_no_reply(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    async with rig(tmp_path, in_turn(Reply("Has anything changed?"))) as r:
+        reply = await r.gateway.chat(opening("chat"))
+    assert reply["choices"][0]["message"]["content"] == "Has anything changed?"
+
+
 async def test_two_gateways_in_one_process_keep_their_own_model_and_key(tmp_path, monkeypatch):
     for name in "AB":
         monkeypatch.setenv(name, f"key-of-{name}")

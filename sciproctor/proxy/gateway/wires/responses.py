@@ -201,7 +201,7 @@ def output_message(text: str) -> Json:
 
 
 def _call_item(call: Json, tools: dict[str, Json]) -> Json:
-    tool = tools.get(call["function"]["name"], call["function"])
+    tool: Json = tools.get(call["function"]["name"]) or call["function"]
     item = {**pick(tool, ["name", "namespace"]), "call_id": call["id"], "status": "completed"}
     arguments = call["function"]["arguments"]
     if tool.get("type") == "custom":
