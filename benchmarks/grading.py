@@ -1,10 +1,11 @@
-"""How fast is `sciproctor grade`? Run as `python -m benchmarks.grading [DATA]` on a quiet machine.
+"""How fast is `sciproctor grade`? Run as `python -m benchmarks.grading` on a quiet machine.
 
 First, a NumPy model whose step takes about 100 µs: the whole command against the published scores computed
 step by step in one process. Then the worst case for the shortcut: models that try it and fall back, against
 `--sequential`. Every grading is of a new copy, so the cache of results is never hit.
 """
 
+import argparse
 import json
 import os
 import secrets
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -26,7 +28,7 @@ from tests.support import enso_models as models
 from tests.support.plain_grading import plain_scores
 
 TARGET_STEP_S = 100e-6
-REPEATS = 3
+SAMPLE_S = 0.05
 SUBSTEPS = """
     x, ds = x.copy(), dt / {count}
     for k, z in enumerate(rng.standard_normal(({count}, 5, M))):
@@ -61,68 +63,69 @@ def step_s(model):
     return np.median(costs)
 
 
-def grade(folder, data, *flags):
-    """The result, the seconds that the command took, and the peak memory of all its processes."""
+def command(folder, data, flags):
     (folder / "model_card.md").write_text(secrets.token_hex())
-    command = [sys.executable, "-m", "sciproctor", "grade", str(folder), "--data", data, "--json", *flags]
-    began, peak = time.perf_counter(), 0
-    with psutil.Popen(command, stdout=subprocess.PIPE) as process:
-        while True:
-            try:
-                output, _ = process.communicate(timeout=0.25)
-                return json.loads(output), time.perf_counter() - began, peak
-            except subprocess.TimeoutExpired:
-                peak = max(peak, resident_bytes(process))
+    return [sys.executable, "-m", "sciproctor", "grade", str(folder), "--data", data, "--json", *flags]
 
 
-def resident_bytes(process):
-    try:
-        return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)])
-    except psutil.Error:
-        return 0
+def timed(folder, data, *flags):
+    """The result, and the seconds that the whole command took."""
+    began = time.perf_counter()
+    done = subprocess.run(command(folder, data, flags), stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout), time.perf_counter() - began
 
 
-def processor_s(work):
-    before = sum(os.times()[:4])
-    work()
-    return sum(os.times()[:4]) - before
+def watched(folder, data):
+    """The processor seconds and the peak resident bytes of all the command's processes, by sampling them."""
+    spent, peak = {}, 0
+    with psutil.Popen(command(folder, data, ()), stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                spent |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(SAMPLE_S)
+    return sum(spent.values()), peak
 
 
-def speed_up(scratch, data):
+def speed_up(scratch, data, repeats):
     body = min(
         (SUBSTEPS.format(count=count) for count in range(1, 16)),
         key=lambda body: abs(step_s(models.load(body)) - TARGET_STEP_S),
     )
     folder, model = models.write_submission(scratch / "numpy", body), models.load(body)
     references = load_task("enso", data).grader().references
-    grade(folder, data)  # builds the runtime and the dataset, if need be
+    timed(folder, data)  # builds the runtime, if need be
     print(f"NumPy model, {step_s(model) * 1e6:.0f} µs a step")
-    for _ in range(REPEATS):
-        began = time.perf_counter()
+    for _ in range(repeats):
+        began, processor = time.perf_counter(), time.process_time()
         plain = plain_scores(model, references)
-        plain_s = time.perf_counter() - began
-        result, seconds, peak = grade(folder, data)
+        plain_s, plain_processor_s = time.perf_counter() - began, time.process_time() - processor
+        result, seconds = timed(folder, data)
         gap = max(abs(result[name] - value) for name, value in plain.items())
         print(
             f"  plain {plain_s:.1f} s, grade {seconds:.1f} s ({result['free_run']}): "
-            f"{plain_s / seconds:.1f} times faster, peak {peak >> 20} MiB, scores within {gap:.0e}"
+            f"{plain_s / seconds:.1f} times faster, scores within {gap:.0e}"
         )
-    total_s = processor_s(lambda: grade(folder, data, "--sandbox", "local"))
+    processor_s, peak = watched(folder, data)
+    print(
+        f"  processor seconds: plain {plain_processor_s:.1f}, grade {processor_s:.1f}; peak {peak >> 20} MiB"
+    )
     log = scratch / "steps.txt"
     (folder / "model.py").write_text(models.source(body) + TIMER.format(log=str(log)))
-    grade(folder, data, "--sandbox", "local")
+    timed(folder, data, "--sandbox", "local")
     inside_s = sum(map(float, log.read_text().split()))
-    print(f"  inside step: {inside_s:.1f} of {total_s:.1f} processor seconds ({inside_s / total_s:.0%})")
+    print(f"  inside step: {inside_s:.1f} s, {inside_s / processor_s:.0%} of grade's processor time")
 
 
-def fallback_cost(scratch, data):
+def fallback_cost(scratch, data, repeats):
     kinds = {**models.HONEST_BUT_SEQUENTIAL, **models.FLAGGED}
     names = ("counted_jumps", "limit_cycle", "chaotic", "slow_cycle", "hidden_state", "other_members")
     folders = [models.write_submission(scratch / name, kinds[name]) for name in names]
     folders.append(Path(shutil.copytree(REFERENCE, scratch / "reference")))
-    print(f"Against --sequential, the best of {REPEATS}")
+    print(f"Against --sequential, the best of {repeats}")
     for folder in folders:
-        pairs = [(grade(folder, data), grade(folder, data, "--sequential")) for _ in range(REPEATS)]
+        pairs = [(timed(folder, data), timed(folder, data, "--sequential")) for _ in range(repeats)]
         tried_s, plain_s = (min(run[1] for run in runs) for runs in zip(*pairs, strict=True))
         path = pairs[0][0][0]["free_run"]
         print(
@@ -131,7 +134,12 @@ def fallback_cost(scratch, data):
 
 
 if __name__ == "__main__":
-    dataset = sys.argv[1] if sys.argv[1:] else "twin"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="twin")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", choices=["speed_up", "fallback_cost"])
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        speed_up(Path(temporary), dataset)
-        fallback_cost(Path(temporary), dataset)
+        for part in (speed_up, fallback_cost):
+            if given.only in (None, part.__name__):
+                part(Path(temporary), given.data, given.repeats)

@@ -96,7 +96,8 @@ def seasonal_variance(series: Array) -> Array:
 def autocorrelation(series: Array) -> Array:
     anomaly = series - series.mean()
     products = [np.mean(anomaly[:-lag] * anomaly[lag:]) for lag in range(1, MAX_LAG_MONTHS + 1)]
-    return np.array(products) / float(np.mean(anomaly**2))
+    correlations: Array = np.array(products) / np.mean(anomaly**2)
+    return correlations
 
 
 def skewness(series: Array) -> float:

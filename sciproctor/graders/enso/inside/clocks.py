@@ -63,11 +63,12 @@ def _moment(probe: _Probe, times: Array, drift: Array) -> Moment:
     is_later = np.zeros(len(times), dtype=bool)
     checks = probe.rng.integers(len(times), size=RANDOM_YEARS).tolist()
     if not probe.same(first, last):
-        rank = bisect.bisect(order.tolist(), False, key=lambda y: not probe.same(probe.at(times[y]), first))
+        ordered: list[float] = times[order].tolist()
+        rank = bisect.bisect(ordered, False, key=lambda t: not probe.same(probe.at(t), first))
         is_later[order[rank:]] = True
         low, high = drift[order[rank - 1]] - ROUNDING_MONTHS, drift[order[rank]] + ROUNDING_MONTHS
-        for year in np.flatnonzero((low < drift) & (drift < high)):
-            after = probe.at(float(times[year]))
+        for year in np.flatnonzero((low < drift) & (drift < high)).tolist():
+            after = probe.at(times[year])
             is_later[year] = not probe.same(after, first)
             _require_annual(not is_later[year] or probe.same(after, last))
     for year in checks:

@@ -36,7 +36,7 @@ class ENSOModel:
         return state
 
 
-@numba.njit
+@numba.njit()
 def _integrate(
     x: Array,
     start: float,
