@@ -165,6 +165,7 @@ def search_the_exam(folder, sandbox, condition):
     return run, re.search("found: (.*)", outputs(run))[1], re.findall(GIVEAWAY, "\n".join(told))
 
 
+@pytest.mark.timeout(1800)  # two runs of the real exam, and their grading
 def test_the_anonymized_calendar_gives_nothing_away(tmp_path, sandbox):
     run, in_workspace, in_prompts = search_the_exam(tmp_path / "hidden", sandbox, "anonymized-calendar")
     assert (in_workspace, in_prompts) == ("[]", [])
