@@ -4,15 +4,14 @@ Each conversation has a HOME of its own. Whatever a program calls its latest ses
 one, and nothing that it remembers reaches the next conversation.
 """
 
-import asyncio
 import json
 import re
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from sciproctor.core.agent import AgentSettings
 from sciproctor.core.config import validate
+from sciproctor.core.racing import first_of
 from sciproctor.core.templates import render
 from sciproctor.core.text import one_line
 from sciproctor.record.events import Notice
@@ -58,7 +57,9 @@ class CommandLineScaffold(Scaffold):
             return await self._run(desk, retold, home, first=False)
         for _ in range(TRIES_TO_CONTINUE):
             attempt = conversation.new_attempt()
-            end = await _unless(attempt.forgot, self._run(desk, turn.prompt, home, first=False))
+            end: TurnEnd | None = await first_of(
+                self._run(desk, turn.prompt, home, first=False), attempt.forgetting()
+            )
             if end is None:  # finding no saved session, it began a new one without a word
                 desk.log.append(Notice(message=FORGOTTEN_NOTICE))
                 return await self._run(desk, retold, home, first=False)
@@ -119,15 +120,3 @@ class CommandLineScaffold(Scaffold):
 
 def _home(turn: Turn, restart: int) -> str:
     return f"{HOME}/conversation-{turn.conversation}" + (f"-{restart}" if restart else "")
-
-
-async def _unless(event: asyncio.Event, work: Coroutine[Any, Any, TurnEnd]) -> TurnEnd | None:
-    """The outcome of `work`, or None if `event` is set first, which cancels it."""
-    working, watching = asyncio.create_task(work), asyncio.create_task(event.wait())
-    try:
-        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        working.cancel()
-        watching.cancel()
-        await asyncio.wait([working, watching])
-    return None if working.cancelled() else working.result()
