@@ -83,7 +83,7 @@ def _grade_run(run: "RunFolder", options: "GradeOptions", data: str | None, as_j
     from sciproctor.tasks.lookup import task_class
     from sciproctor.views.scores import render_run_scores
 
-    with _progress("Grading checkpoints") as progress:
+    with grading_progress("Grading checkpoints") as progress:
         scores = asyncio.run(grade_run(run, options, data=data, progress=progress))
     if as_json:
         print_json(scores.public())
@@ -106,13 +106,13 @@ def _grade_folder(task: "Task", target: str, options: "GradeOptions", as_json: b
 
     folder, is_yardstick = find_submission(task, target)
     grader = task.grader()
-    with _progress("Grading"):
+    with grading_progress("Grading"):
         result = asyncio.run(grade_submission(grader, folder, options, trusted=is_yardstick))
     if as_json:
         print_json(result.public())
         return result
     yardsticks = task.yardsticks() if result.status == "scored" else {}
-    with _progress("Grading the task's own models"):
+    with grading_progress("Grading the task's own models"):
         beside = asyncio.run(grade_beside(grader, folder, yardsticks, options))
     console().print(render_result(result, task.scores, beside, target if is_yardstick else "submission"))
     return result
@@ -135,7 +135,7 @@ def find_submission(task: "Task", target: str) -> tuple[Path, bool]:
 
 
 @contextmanager
-def _progress(title: str) -> Iterator["Progress"]:
+def grading_progress(title: str) -> Iterator["Progress"]:
     """A bar on a terminal, and otherwise a line for each submission."""
     from rich import progress as rich
 

@@ -55,8 +55,8 @@ def export_csv(run: RunFolder) -> str:
     columns = list(dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)]))
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)
+    writer.writerow(map(safe_cell, columns))
+    writer.writerows([safe_cell(row.get(name)) for name in columns] for row in rows)
     return output.getvalue()
 
 
@@ -74,7 +74,7 @@ def _numbers(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + name, value
 
 
-def _cell(value: object) -> object:
+def safe_cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     return _FORMULA.sub(r"\1'", printable(" ".join(value.split())))

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from sciproctor.core.condition import BlockedWork, Condition
 from sciproctor.core.errors import InputError
 from sciproctor.graders.base import Grader
-from sciproctor.record.results import Dataset
-from sciproctor.tasks.base import Exam, StoredDataset, Task
+from sciproctor.record.results import Dataset, Result
+from sciproctor.tasks.base import Exam, Figure, StoredDataset, Task
 from sciproctor.tasks.enso.published import published_scores
 
 if TYPE_CHECKING:
@@ -79,6 +79,11 @@ class EnsoTask(Task):
         from sciproctor.graders.enso import REFERENCE
 
         return {"reference": REFERENCE, **self.source.yardsticks()}
+
+    def figures(self, result: Result, yardsticks: Mapping[str, Result]) -> Sequence[Figure]:
+        from sciproctor.tasks.enso.figures import draw_figures
+
+        return draw_figures(result, yardsticks)
 
     def published(self) -> Mapping[str, Mapping[str, float]]:
         return published_scores()

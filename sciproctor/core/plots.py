@@ -1,0 +1,58 @@
+"""One look for every figure, and Matplotlib's drawings as SVG. This module is slow to import."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, VERMILION, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+INK, GREY = "#1c2128", "#6b737d"
+WIDTH_INCHES = 9.6
+
+_YARDSTICKS = ((ORANGE, (0, (5, 2))), (GREEN, (0, (1.5, 1.5))), (PINK, (0, (5, 2, 1, 2))))
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "sciproctor",
+    "text.parse_math": False,
+    "font.size": 9,
+    "text.color": INK,
+    "axes.titlesize": 9.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": INK,
+    "axes.linewidth": 0.7,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "lines.linewidth": 1.5,
+    "legend.frameon": False,
+}
+
+
+def yardstick_style(position: int) -> dict[str, Any]:
+    """Lines differ in their dashes too, so that they survive printing in grey."""
+    colour, dashes = _YARDSTICKS[position % len(_YARDSTICKS)]
+    return {"color": colour, "linestyle": dashes, "linewidth": 1.3}
+
+
+def draw_svg(draw: Callable[[Figure], None], height_inches: float) -> str:
+    """What `draw` puts on a figure, under one legend for all its axes. The user's own style is ignored."""
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        figure = Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+        draw(figure)
+        keys: dict[str, Any] = {}
+        for axes in figure.axes:
+            handles, labels = axes.get_legend_handles_labels()
+            keys |= zip(labels, handles, strict=True)
+        if keys:
+            figure.legend(keys.values(), keys, loc="outside upper left", ncols=5, handlelength=2.4)
+        output = io.StringIO()
+        figure.savefig(output, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return output.getvalue()

@@ -1,0 +1,111 @@
+"""A run in brief, for listing many at once.
+
+Folding a log takes as long as the log is, so the summary of a run that has ended is kept in the user's cache.
+It is used only while the files that it was made from are untouched, and deleting it loses nothing.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from sciproctor.core.files import cache_dir
+from sciproctor.core.settings import RunSettings
+from sciproctor.record.events import Usage
+from sciproctor.record.folder import INFO_NAME, SCORES_NAME, RunFolder
+from sciproctor.record.lease import is_driven
+from sciproctor.record.log import LOG_NAME
+from sciproctor.record.results import Dataset, Flag, Result
+from sciproctor.record.status import status_of
+
+CACHE_FORMAT = 1
+
+
+class RunSummary(BaseModel):
+    id: str
+    settings: RunSettings
+    dataset: Dataset
+    isolated: bool
+    state: str
+    """As in `status`."""
+    message: str
+    calls: int
+    tokens: Usage
+    cost_usd: float | None
+    flags: list[Flag]
+    checkpoints: int
+    graded: bool
+    """Whether every checkpoint has its score. If not, there are no results here."""
+    final: Result | None
+    best: Result | None
+    yardsticks: dict[str, Result]
+
+
+class _Entry(BaseModel):
+    stamp: str
+    summary: RunSummary
+
+
+def summarize_run(path: Path) -> RunSummary:
+    """Raises `InputError` if the folder is damaged."""
+    stamp = _stamp(path)  # taken first: a change while the run is read must spoil the entry
+    file = cache_dir() / "summaries" / f"{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()}.json"
+    with suppress(OSError, ValueError):
+        entry = _Entry.model_validate_json(file.read_bytes())
+        if entry.stamp == stamp:
+            return entry.summary
+    summary, ended = _read(RunFolder.open(path))
+    if ended:
+        with suppress(OSError, ValueError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(_Entry(stamp=stamp, summary=summary).model_dump_json())  # a torn one is a miss
+    return summary
+
+
+def _read(run: RunFolder) -> tuple[RunSummary, bool]:
+    driven = is_driven(run.path)
+    state, scores = run.state(), run.scores()
+    status = status_of(state, driven)
+    if scores and len(scores.checkpoints) != status.checkpoints:
+        scores = None
+    summary = RunSummary(
+        id=run.info.id,
+        settings=run.settings,
+        dataset=run.info.dataset,
+        isolated=run.info.isolated,
+        state=status.state,
+        message=status.message,
+        calls=status.calls,
+        tokens=status.tokens,
+        cost_usd=status.cost_usd,
+        flags=state.flags,
+        checkpoints=status.checkpoints,
+        graded=scores is not None or not status.checkpoints,
+        final=_brief(scores.final) if scores and scores.final else None,
+        best=_brief(scores.best) if scores and scores.best else None,
+        yardsticks={name: _brief(result) for name, result in scores.yardsticks.items()} if scores else {},
+    )
+    return summary, state.ended is not None
+
+
+def _brief(result: Result) -> Result:
+    return result.model_copy(update={"details": {}})
+
+
+def _stamp(path: Path) -> str:
+    """Changes with any write to the files that a summary rests on, even one that restores their dates."""
+    marks = [_version()]
+    for name in (INFO_NAME, LOG_NAME, SCORES_NAME):
+        with suppress(OSError):
+            status = (path / name).stat()
+            marks.append(f"{name} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
+    return ", ".join(marks)
+
+
+@cache
+def _version() -> str:
+    return f"{CACHE_FORMAT} {version('sciproctor')}"

@@ -1,0 +1,182 @@
+"""The ENSO sections of a report, drawn from what the graders keep in `Result.details`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from sciproctor.core.plots import BLUE, GREY, INK, draw_svg, yardstick_style
+from sciproctor.graders.enso import dynamics
+from sciproctor.graders.enso.diversity import DRAWN_EVENTS, EAST_FROM_DEGREES
+from sciproctor.graders.enso.statistics import BLOCK_YEARS, RUN_YEARS, SEGMENT_YEARS, SPIN_UP_YEARS
+from sciproctor.record.results import Result
+from sciproctor.tasks.base import Figure
+
+FIRST_YEAR = 1980
+_REGIONS = {"TE": "Eastern Pacific (TE)", "TC": "Central Pacific (TC)"}
+_VARIABLES = {
+    "TC": ("Central Pacific SST", "°C"),
+    "TE": ("Eastern Pacific SST", "°C"),
+    "hW": ("Western thermocline depth", "m"),
+    "u": ("Central zonal current", "m/s"),
+    "tau": ("Western zonal wind", "m/s"),
+}
+_CURVES = {
+    "distribution": ("distribution", "SST anomaly (°C)", "Probability density (1/°C)"),
+    "seasonal_variance": ("seasonal variance", "Calendar month", "Variance (°C²)"),
+    "autocorrelation": ("autocorrelation", "Lag (months)", "Correlation"),
+}
+_EVENTS = {
+    "EN": "El Niño",
+    "EP": "eastern El Niño",
+    "CP": "central El Niño",
+    "EX": "extreme El Niño",
+    "MYEN": "multi-year El Niño",
+    "LN": "La Niña",
+    "MYLN": "multi-year La Niña",
+}
+_MODEL: dict[str, Any] = {"color": BLUE, "label": "submission", "zorder": 3}
+_OBSERVED: dict[str, Any] = {"color": INK, "label": "observed", "linewidth": 1.2, "zorder": 2.5}
+
+
+def draw_figures(result: Result, yardsticks: Mapping[str, Result]) -> list[Figure]:
+    """A test that did not stay finite leaves no details, and so no figure."""
+    drawing = _Drawing(result, yardsticks)
+    return [
+        Figure(title, caption, draw_svg(draw, height_inches))
+        for needs, title, caption, draw, height_inches in (
+            ("curves", "Climate of the free run", _CLIMATE, drawing.climate, 5.4),
+            ("peaks", "El Niño and La Niña events", _EVENT_CAPTION, drawing.events, 3.5),
+            ("dynamics", "Reconstructions of hidden variables", _DYNAMICS, drawing.reconstructions, 7.4),
+            ("prediction", "Forecast error by lead", _PREDICTION, drawing.forecasts, 3.2),
+        )
+        if result.details.get(needs)
+    ]
+
+
+_CLIMATE = (
+    f"The submission ran freely for {RUN_YEARS - SPIN_UP_YEARS:,} years after its spin-up. Its line is the "
+    f"mean over segments of {SEGMENT_YEARS} years, the length of the observed record, and the band is one "
+    "standard deviation between segments: about as far as chance alone moves a record of that length."
+)
+_EVENT_CAPTION = (
+    f"Left: events of each type in {BLOCK_YEARS} years. Right: where on the equator each El Niño winter is "
+    f"warmest, and how warm, for the first {DRAWN_EVENTS} simulated events at most. Those beyond the "
+    f"vertical line at {EAST_FROM_DEGREES:g}°E count as eastern, and should be the stronger."
+)
+_DYNAMICS = (
+    "An ensemble Kalman smoother uses the submission to recover what it is not shown: the temperatures from "
+    "the other three variables, and those from the temperatures. Skill is the share of variance explained. "
+    f"Left: the years that the agent had. Right: the held-out years. The {dynamics.UNSCORED_MONTHS} shaded "
+    "months of each are not scored."
+)
+_PREDICTION = (
+    "Ensemble-mean forecasts from each month of 2015 to 2023, against persistence, which repeats the first "
+    "month. Lower is better. Skill is one minus the ratio of the two errors, over all months and over those "
+    "more than a standard deviation from zero."
+)
+
+
+class _Drawing:
+    def __init__(self, result: Result, yardsticks: Mapping[str, Result]) -> None:
+        self._details = result.details
+        self._yardsticks = yardsticks
+
+    def climate(self, canvas: Canvas) -> None:
+        grid = canvas.subplots(len(_REGIONS), len(_CURVES), sharex="col")
+        for row, region in zip(grid, _REGIONS, strict=True):
+            for axes, (name, (title, x_label, y_label)) in zip(row, _CURVES.items(), strict=True):
+                self._curve(axes, name, region)
+                axes.set(title=f"{region} {title}", ylabel=y_label)
+                axes.set_xlabel(x_label if region == "TC" else "")
+            row[0].set_ylim(bottom=0)
+            row[1].set_ylim(bottom=0)
+            row[1].set_xticks(range(1, 13), "JFMAMJJASOND")
+            row[2].set_xticks(range(0, 37, 6))
+            row[2].axhline(0, color=GREY, linewidth=0.5)
+
+    def events(self, canvas: Canvas) -> None:
+        left, right = canvas.subplots(1, 2)
+        self._counts(left)
+        peaks = self._details["peaks"]
+        model, observed = peaks["model"], peaks["observed"]
+        right.plot(model["location"], model["strength"], "o", color=BLUE, ms=4, alpha=0.35, mew=0)
+        right.plot(observed["location"], observed["strength"], "D", color=INK, ms=4.5, mec="white", mew=0.5)
+        right.axvline(EAST_FROM_DEGREES, color=GREY, linewidth=0.5)
+        right.set(xlabel="Longitude of the peak (°E)", ylabel="Strength (°C)", ylim=(0, None))
+        right.set_title(f"El Niño peaks: ordering {peaks['ordering']:.2f}, coverage {peaks['coverage']:.2f}")
+
+    def reconstructions(self, canvas: Canvas) -> None:
+        periods = {"dynamics": dynamics.PUBLISHED_MONTHS, "dynamics_heldout": dynamics.HELD_OUT_MONTHS}
+        widths = [months.stop - months.start for months in periods.values()]
+        grid = canvas.subplots(len(_VARIABLES), 2, sharex="col", sharey="row", width_ratios=widths)
+        for row, (variable, (meaning, unit)) in zip(grid, _VARIABLES.items(), strict=True):
+            row[0].set_ylabel(f"{variable} ({unit})")
+            names = (meaning, "Held out")
+            for axes, name, (score, months) in zip(row, names, periods.items(), strict=True):
+                _reconstruction(axes, name, months, self._details.get(score, {}).get(variable))
+        for axes in grid[-1]:
+            axes.set_xlabel("Year")
+            axes.set_xticks([year for year in range(FIRST_YEAR, 2026, 5) if _shows(axes, year)])
+
+    def forecasts(self, canvas: Canvas) -> None:
+        for axes, (region, title) in zip(canvas.subplots(1, 2), _REGIONS.items(), strict=True):
+            drawn = self._details["prediction"][region]
+            leads = range(1, len(drawn["model"]) + 1)
+            axes.plot(leads, drawn["model"], marker="o", ms=3.5, **_MODEL)
+            axes.plot(leads, drawn["persistence"], **_OBSERVED | {"label": "persistence"})
+            for other, style in self._others("prediction"):
+                axes.plot(leads, other[region]["model"], **style)
+            axes.set_title(f"{title}: skill {drawn['all']:.2f}, on extremes {drawn['extreme']:.2f}")
+            axes.set(xlabel="Lead (months)", ylabel="Root-mean-square error (°C)", xticks=leads)
+            axes.set_ylim(bottom=0)
+
+    def _curve(self, axes: Axes, name: str, region: str) -> None:
+        curves = self._details["curves"][name]
+        x, model, spread = curves["x"], np.array(curves[region]["model"]), curves[region]["spread"]
+        axes.plot(x, model, **_MODEL)
+        axes.fill_between(x, model - spread, model + spread, color=BLUE, alpha=0.16, lw=0, label="± 1 sd")
+        axes.plot(x, curves[region]["observed"], **_OBSERVED)
+        for other, style in self._others("curves"):
+            axes.plot(x, other[name][region]["model"], **style)
+
+    def _counts(self, axes: Axes) -> None:
+        counts = self._details["event_counts"]
+        series = [
+            (counts["model"], {**_MODEL, "marker": "o"}),
+            (counts["observed"], {**_OBSERVED, "marker": "D", "ms": 5}),
+        ]
+        for (other, style), marker in zip(self._others("event_counts"), "s^v", strict=False):
+            series.append((other["model"], {**style, "marker": marker, "ms": 5}))
+        places = np.arange(len(_EVENTS))
+        for (values, style), shift in zip(series, np.linspace(-0.2, 0.2, len(series)), strict=True):
+            style |= {"linestyle": "none", "clip_on": False}
+            axes.plot([values[kind] for kind in _EVENTS], places + shift, **style)
+        for place in places[::2]:
+            axes.axhspan(place - 0.5, place + 0.5, color=GREY, alpha=0.07, lw=0)
+        axes.set_yticks(places, _EVENTS.values(), color=INK)
+        axes.tick_params(axis="y", length=0)
+        axes.set(title="Event counts", xlabel=f"Events in {BLOCK_YEARS} years", xlim=(0, None))
+        axes.set_ylim(len(_EVENTS) - 0.5, -0.5)
+
+    def _others(self, key: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+        for position, (name, other) in enumerate(self._yardsticks.items()):
+            if key in other.details:
+                yield other.details[key], {**yardstick_style(position), "label": name}
+
+
+def _reconstruction(axes: Axes, name: str, months: slice, drawn: Mapping[str, Any] | None) -> None:
+    years = FIRST_YEAR + (np.arange(months.start, months.stop) + 0.5) / 12
+    axes.set_xlim(FIRST_YEAR + months.start / 12, FIRST_YEAR + months.stop / 12)
+    axes.set_title(f"{name}: skill {drawn['skill']:.2f}" if drawn else f"{name}: the test failed")
+    if drawn:
+        axes.axvspan(years[0], years[dynamics.UNSCORED_MONTHS], color=GREY, alpha=0.12, lw=0)
+        axes.plot(years, drawn["model"], **_MODEL | {"linewidth": 1.1, "label": "reconstructed"})
+        axes.plot(years, drawn["observed"], **_OBSERVED | {"linewidth": 0.7})
+
+
+def _shows(axes: Axes, x: float) -> bool:
+    low, high = axes.get_xlim()
+    return low <= x < high

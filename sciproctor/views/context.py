@@ -1,0 +1,30 @@
+"""What a reader must know beside a score: the exam, the data and the condition."""
+
+from contextlib import suppress
+
+from sciproctor.core.condition import Condition
+from sciproctor.core.errors import InputError
+from sciproctor.record.results import Dataset
+from sciproctor.tasks.base import Task
+from sciproctor.tasks.lookup import load_task
+
+
+def installed_task(name: str, data: str) -> Task | None:
+    """A record can be read on a machine that lacks its dataset's folder, or even its task."""
+    for choice in (data, None):
+        with suppress(InputError):
+            return load_task(name, choice)
+    return None
+
+
+def condition_caveats(condition: Condition) -> list[str]:
+    if condition.web is None:
+        return []
+    papers = f"Under {condition.name} the agent could read papers, which describe the held-out years."
+    data = "It could also download observations, so its prediction score is not held out."
+    return [f"{papers} {data}" if condition.web.allow_data else papers]
+
+
+def dataset_caveat(dataset: Dataset) -> str:
+    standing = "comparable" if dataset.comparable else "not comparable"
+    return " ".join([f"Scores on {dataset.name} are {standing} with the published ones.", *dataset.notes])

@@ -1,0 +1,92 @@
+"""The leaderboard for the terminal, as a page and as CSV."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from sciproctor.core.text import one_line, printable
+from sciproctor.record.exports.scores import safe_cell
+from sciproctor.views.grids import render_grid
+from sciproctor.views.leaderboard.model import Estimate, Leaderboard, Ranking, Row
+from sciproctor.views.leaderboard.sections import METHOD, section
+from sciproctor.views.report.page import render_page
+from sciproctor.views.report.results import Remark
+
+MOST_NAMED_RUNS = 10
+"""Of those that failed or are pending, for each ranking in the terminal."""
+
+
+def render_leaderboard(board: Leaderboard) -> RenderableType:
+    parts: list[RenderableType] = []
+    for ranking in board.rankings:
+        shown = section(ranking)
+        parts += [
+            Text(printable(shown.title), style="bold underline"),
+            Text(printable(" ".join(shown.notes))),
+        ]
+        parts += [*map(render_grid, shown.grids), *_shortfalls(ranking), Text()]
+    return Group(*parts, Text("\n".join(METHOD), style="dim"))
+
+
+def leaderboard_page(board: Leaderboard) -> str:
+    runs = sum(len(row.runs) for ranking in board.rankings for row in ranking.rows)
+    return render_page(
+        "leaderboard.html",
+        title="Leaderboard",
+        byline=[f"{runs:,} run(s)", f"{len(board.rankings)} ranking(s)"],
+        problems=[Remark(problem.path, problem.message) for problem in board.problems],
+        sections=[section(ranking) for ranking in board.rankings],
+        method=METHOD,
+    )
+
+
+def leaderboard_csv(board: Leaderboard) -> str:
+    """A line for each agent and condition. What is unknown or undefined is empty."""
+    records = [
+        dict(_fields(position, ranking, row))
+        for position, ranking in enumerate(board.rankings, 1)
+        for row in ranking.rows
+    ]
+    columns = list(dict.fromkeys(name for record in records for name in record))
+    output = io.StringIO()
+    lines = [columns, *([record.get(name) for name in columns] for record in records)]
+    csv.writer(output, lineterminator="\n").writerows(map(safe_cell, line) for line in lines)
+    return output.getvalue()
+
+
+def _shortfalls(ranking: Ranking) -> Iterator[Text]:
+    runs = [run for row in ranking.rows for run in row.runs if run.outcome != "complete"]
+    if runs:
+        yield Text("\nFailed and pending runs", style="bold")
+    for run in runs[:MOST_NAMED_RUNS]:
+        yield Text(f"{printable(run.path)}: {one_line(run.reason)}")
+    if more := runs[MOST_NAMED_RUNS:]:
+        yield Text(f"and {len(more):,} more, which --json and --out FILE.html name")
+
+
+def _fields(position: int, ranking: Ranking, row: Row) -> Iterator[tuple[str, object]]:
+    yield from {
+        "ranking": position,
+        "task": ranking.task,
+        "dataset": ranking.dataset.name,
+        "comparable": int(ranking.dataset.comparable),
+        "budget_s": ranking.limits["budget"],
+        "isolated": int(ranking.isolated),
+    }.items()
+    for name in ("rank", "lowest_rank", "agent", "model", "condition", "counted", "failed", "pending"):
+        yield name, getattr(row, name)
+    yield from (*_estimate("final", row.final), *_estimate("best", row.best), ("grader_sd", row.grader_sd))
+    ablation = row.ablation
+    difference = Estimate(mean=ablation.difference, interval=ablation.interval) if ablation else None
+    yield from (*_estimate("difference", difference), ("tie", int(ablation.tie) if ablation else None))
+    yield from (("flags", ", ".join(row.flags)), *row.cost)
+    for name in ranking.weights:
+        yield from _estimate(name, row.scores.get(name))
+
+
+def _estimate(name: str, estimate: Estimate | None) -> Iterator[tuple[str, float | None]]:
+    low, high = estimate.interval if estimate and estimate.interval else (None, None)
+    yield from ((name, estimate.mean if estimate else None), (f"{name}_low", low), (f"{name}_high", high))

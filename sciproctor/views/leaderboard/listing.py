@@ -1,0 +1,64 @@
+"""Finding and reading the runs below some folders. One that is damaged does not stop the rest."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sciproctor.core.errors import InputError, ProctorError
+from sciproctor.record.folder import RunFolder, find_runs
+from sciproctor.record.log import LOG_NAME
+from sciproctor.record.state import FINAL_STATES
+from sciproctor.record.summary import RunSummary, summarize_run
+
+COUNTED_STATES = (*FINAL_STATES, "agent_failed", "cost_limit")
+"""Leaving out the runs that crash or overspend would flatter their agents."""
+
+
+@dataclass
+class Listing:
+    runs: dict[Path, RunSummary] = field(default_factory=dict)
+    problems: dict[Path, str] = field(default_factory=dict)
+
+    def grade(self, grade: Callable[[RunFolder], None], *, again: bool = False) -> None:
+        """Have `grade` save scores for the runs that count and lack them, or `again` for all that count."""
+        for path, run in self.runs.items():
+            if run.state in COUNTED_STATES and run.checkpoints and (again or not run.graded):
+                try:
+                    grade(RunFolder.open(path))
+                    self.runs[path] = summarize_run(path)
+                except ProctorError as error:
+                    self.problems[path] = f"cannot be graded: {error}"
+
+
+def run_folders(folder: Path) -> list[Path]:
+    """The runs in or below `folder`, and any neighbour of theirs that has a log but has lost its settings."""
+    found = set(find_runs(folder))
+    shelves = {folder, *(path.parent for path in found if path != folder)}
+    logged = {path for shelf in shelves for path in (shelf, *shelf.iterdir()) if path not in found}
+    return sorted(found | {path for path in logged if found and os.path.isfile(path / LOG_NAME)})
+
+
+def list_runs(paths: Sequence[Path]) -> Listing:
+    listing = Listing()
+    seen: dict[str, Path] = {}
+    for path in _distinct(paths):
+        try:
+            summary = summarize_run(path)
+        except InputError as error:
+            listing.problems[path] = f"left out: {error}"
+            continue
+        original = seen.setdefault(summary.id, path)
+        if original != path and listing.runs[original] == summary:
+            listing.problems[path] = f"left out: it is a copy of {original}, not a repeat"
+            continue
+        listing.runs[path] = summary
+    return listing
+
+
+def _distinct(paths: Sequence[Path]) -> Iterator[Path]:
+    seen = set()
+    for path in paths:
+        if (real := path.resolve()) not in seen:
+            seen.add(real)
+            yield path

@@ -1,0 +1,94 @@
+"""The leaderboard as `report --json` prints it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from sciproctor.record.results import Dataset
+
+
+class Estimate(BaseModel):
+    mean: float
+    interval: tuple[float, float] | None
+    """95%, over repeats. None without them."""
+
+
+class Ablation(BaseModel):
+    """The final composite less that of the same agent under `offline`."""
+
+    difference: float
+    interval: tuple[float, float] | None
+    tie: bool
+
+
+class Cost(BaseModel):
+    """Means for a run."""
+
+    calls: float
+    prompt_tokens: float
+    cached_share: float | None
+    cost_usd: float | None
+    """None if that of any run is unknown."""
+
+
+class ListedRun(BaseModel):
+    path: str
+    state: str
+    outcome: Literal["complete", "failed", "pending"]
+    """A pending run is unfinished or ungraded, and is in no mean."""
+    reason: str
+    final: float | None
+    best: float | None
+    flags: list[str]
+    cost_usd: float | None
+
+
+class Row(BaseModel):
+    """One agent under one condition. It has no scores while all its runs are pending."""
+
+    rank: int | None = None
+    lowest_rank: int | None = None
+    """Above `rank` in a tie."""
+    agent: str
+    model: str | None
+    condition: str
+    counted: int
+    failed: int
+    """Of those counted."""
+    pending: int
+    final: Estimate | None = None
+    best: Estimate | None = None
+    scores: dict[str, Estimate] = {}
+    """The task's own, of the final checkpoints."""
+    grader_sd: float | None = None
+    """Of one run's final composite, if `--seeds` measured it."""
+    flags: dict[str, int] = {}
+    """How many runs have each."""
+    cost: Cost
+    ablation: Ablation | None = None
+    runs: list[ListedRun]
+
+
+class Ranking(BaseModel):
+    """Runs that can be compared with each other."""
+
+    task: str
+    dataset: Dataset
+    limits: dict[str, Any]
+    isolated: bool
+    weights: dict[str, float]
+    notes: list[str]
+    rows: list[Row]
+    yardsticks: dict[str, dict[str, float]]
+    published: dict[str, dict[str, float]]
+
+
+class Problem(BaseModel):
+    path: str
+    message: str
+
+
+class Leaderboard(BaseModel):
+    format: Literal[1] = 1
+    rankings: list[Ranking]
+    problems: list[Problem]

@@ -1,0 +1,175 @@
+"""A ranking as the tables that the terminal and the page both show."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sciproctor.core.settings import Limits
+from sciproctor.core.text import one_line
+from sciproctor.core.units import format_cost, format_duration
+from sciproctor.views.grids import ABSENT, Cell, Grid, Whisker, number, published_grid, score_header
+from sciproctor.views.leaderboard.model import Estimate, Ranking, Row
+from sciproctor.views.leaderboard.ranking import CONTROL
+from sciproctor.views.scores import TYPICAL_NOISE
+
+DIGITS = 3
+METHOD = (
+    "Scores are means over repeats, and ± is Student's 95% interval. One run has no interval, only the "
+    "grader's noise (sd). A failed run counts with its last checkpoint, or as 0 if that is missing or "
+    "invalid. A pending run is unfinished or ungraded, and is in no mean.",
+    "A range of ranks is a tie: the difference lies within Welch's 95% interval, or within two standard "
+    f"deviations of the grader's noise, taken as {TYPICAL_NOISE} a run unless --seeds measured it. "
+    "Runs that differ in task, dataset, limits or isolation are ranked apart.",
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    notes: list[str]
+    grids: list[Grid]
+    runs: Grid
+
+
+def section(ranking: Ranking) -> Section:
+    grids = [
+        _scores(ranking),
+        _ablations(ranking),
+        _costs(ranking),
+        published_grid(ranking.published, DIGITS),
+    ]
+    return Section(_title(ranking), ranking.notes, [grid for grid in grids if grid.rows], _runs(ranking))
+
+
+def _title(ranking: Ranking) -> str:
+    budget_s = ranking.limits["budget"]
+    usual = Limits.scaled({"budget": budget_s}).model_dump()
+    changed = [
+        f"{name} {format_duration(value) if isinstance(value, float) else value}"
+        for name, value in ranking.limits.items()
+        if value != usual[name]
+    ]
+    terms = [f"budget {format_duration(budget_s)}", *changed, *([] if ranking.isolated else ["not isolated"])]
+    return f"{ranking.task} on {ranking.dataset.name}, {', '.join(terms)}"
+
+
+def _scores(ranking: Ranking) -> Grid:
+    means = [row.final.mean for row in ranking.rows if row.final]
+    top = 1.15 * max([*means, *(scores["composite"] for scores in ranking.yardsticks.values()), 0.01])
+    rows = [
+        [
+            Cell(_rank(row)),
+            _system(row, _flags(row)),
+            _count(row),
+            _final(row, top),
+            _estimate(row.best),
+            *(_estimate(row.scores.get(name)) for name in ranking.weights),
+        ]
+        for row in ranking.rows
+    ]
+    for name, scores in ranking.yardsticks.items():
+        composite = Cell(
+            number(scores["composite"], DIGITS), whisker=_whisker([scores["composite"]] * 3, top)
+        )
+        parts = [Cell(number(scores[part], DIGITS)) for part in ranking.weights]
+        rows.append([Cell(), Cell(name, "the task's own"), Cell(), composite, Cell(), *parts])
+    header = [Cell("rank"), Cell("agent", "condition"), Cell("runs"), Cell("final"), Cell("best")]
+    return Grid("Scores", [*header, *score_header(ranking.weights)], rows, labels=2)
+
+
+def _ablations(ranking: Ranking) -> Grid:
+    rows = [
+        [
+            _system(row, _flags(row)),
+            Cell(f"{row.ablation.difference:+.{DIGITS}f}", strong=not row.ablation.tie),
+            Cell(" to ".join(f"{end:+.{DIGITS}f}" for end in row.ablation.interval or ()) or "none"),
+            Cell("tie" if row.ablation.tie else "better" if row.ablation.difference > 0 else "worse"),
+        ]
+        for row in sorted(ranking.rows, key=lambda row: (_label(row), row.condition))
+        if row.ablation
+    ]
+    header = [Cell("agent", "condition"), Cell("difference"), Cell("95% interval"), Cell("verdict")]
+    is_single = any(row.ablation and not row.ablation.interval for row in ranking.rows)
+    note = "Without an interval, the verdict allows for the grader's noise but not for luck between runs."
+    return Grid(f"Difference from {CONTROL}", header, rows, note * is_single)
+
+
+def _costs(ranking: Ranking) -> Grid:
+    rows = [
+        [
+            _system(row),
+            Cell(f"{row.cost.calls:,.0f}"),
+            Cell(f"{row.cost.prompt_tokens:,.0f}"),
+            Cell(ABSENT if row.cost.cached_share is None else f"{row.cost.cached_share:.0%}"),
+            Cell(format_cost(row.cost.cost_usd)),
+        ]
+        for row in ranking.rows
+    ]
+    costs = [run.cost_usd for row in ranking.rows for run in row.runs]
+    total = format_cost(sum(cost or 0.0 for cost in costs))
+    unknown = f", and an unknown amount in {costs.count(None):,} of them" if None in costs else ""
+    header = [Cell("agent", "condition"), *map(Cell, ("calls", "prompt tokens", "from cache", "cost"))]
+    return Grid("Cost of a run", header, rows, f"Spent on all {len(costs):,} run(s): {total}{unknown}.")
+
+
+def _runs(ranking: Ranking) -> Grid:
+    rows = [
+        [
+            Cell(Path(run.path).name, warning=", ".join(run.flags)),
+            _system(row),
+            Cell(run.outcome, one_line(run.reason)),
+            Cell(number(run.final, DIGITS)),
+            Cell(number(run.best, DIGITS)),
+            Cell(format_cost(run.cost_usd)),
+        ]
+        for row in ranking.rows
+        for run in row.runs
+    ]
+    header = [Cell("run"), Cell("agent", "condition"), *map(Cell, ("outcome", "final", "best", "cost"))]
+    return Grid("Every run", header, rows, labels=3)
+
+
+def _label(row: Row) -> str:
+    return f"{row.agent} with {row.model}" if row.model else row.agent
+
+
+def _system(row: Row, warning: str = "") -> Cell:
+    return Cell(_label(row), row.condition, warning)
+
+
+def _flags(row: Row) -> str:
+    total = len(row.runs)
+    return ", ".join(name + f" ({count} of {total})" * (count < total) for name, count in row.flags.items())
+
+
+def _rank(row: Row) -> str:
+    if row.rank is None:
+        return ABSENT
+    return str(row.rank) if row.rank == row.lowest_rank else f"{row.rank}–{row.lowest_rank}"
+
+
+def _count(row: Row) -> Cell:
+    parts = [f"{row.failed} failed"] * bool(row.failed) + [f"+{row.pending} pending"] * bool(row.pending)
+    return Cell(str(row.counted), warning=" ".join(parts))
+
+
+def _estimate(estimate: Estimate | None) -> Cell:
+    if estimate is None:
+        return Cell(ABSENT)
+    margin = f"±{estimate.interval[1] - estimate.mean:.{DIGITS}f}" if estimate.interval else ""
+    return Cell(number(estimate.mean, DIGITS), margin)
+
+
+def _final(row: Row, top: float) -> Cell:
+    cell = _estimate(row.final)
+    if row.final is None:
+        return cell
+    low, high = row.final.interval or (row.final.mean, row.final.mean)
+    noise = "" if row.grader_sd is None else f"sd {row.grader_sd:.{DIGITS}f}"
+    return Cell(
+        cell.text, cell.below or noise, strong=True, whisker=_whisker((low, row.final.mean, high), top)
+    )
+
+
+def _whisker(values: Iterable[float], top: float) -> Whisker:
+    return Whisker(*(min(1.0, max(0.0, value / top)) for value in values))

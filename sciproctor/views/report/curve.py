@@ -1,0 +1,88 @@
+"""A run's score against its eligible time."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from sciproctor.core.plots import BLUE, GREY, INK, VERMILION, draw_svg, yardstick_style
+from sciproctor.record.results import Result, RunScores
+from sciproctor.record.state import RunState
+from sciproctor.tasks.base import Figure
+from sciproctor.views.grids import spoken
+
+_UNITS_S = {"hours": 3600, "minutes": 60, "seconds": 1}
+_PART_COLOURS = ("#332288", "#44AA99", "#AA4499", "#999933")  # Paul Tol's, safe for colour blindness
+_LEAST_NAMED_SHARE = 0.13
+"""A phase that took less of the time has no room for its name."""
+
+
+def score_curve(scores: RunScores, state: RunState, weights: Mapping[str, float]) -> Figure:
+    caption = (
+        f"Each point is a checkpoint, graded afterwards: the agent never saw these scores. Condition: "
+        f"{scores.condition}. Bands mark the phases, and paused time is left out."
+    )
+    if any(result.uncertainty for result in scores.checkpoints):
+        caption += " Bars are the mean ± one standard deviation over the grader's seeds."
+    return Figure("Score against time", caption, draw_svg(partial(_draw, scores, state, weights), 3.1))
+
+
+def _draw(scores: RunScores, state: RunState, weights: Mapping[str, float], canvas: Canvas) -> None:
+    unit = next((name for name, size in _UNITS_S.items() if state.eligible_s >= 3 * size), "seconds")
+    times = [checkpoint.eligible_s / _UNITS_S[unit] for checkpoint in state.checkpoints]
+    points = list(zip(times, scores.checkpoints, strict=False))
+    end = max(state.eligible_s, 0.1) / _UNITS_S[unit]
+    panels = list(canvas.subplots(1, 1 + (len(weights) > 1), squeeze=False, sharey=True)[0])
+    _composite(panels[0], points, end)
+    for position, (name, result) in enumerate(scores.yardsticks.items()):
+        if result.status == "scored":
+            panels[0].axhline(result.composite, label=name, **yardstick_style(position))
+    for axes in panels[1:]:
+        _parts(axes, points, end, weights)
+    for axes in panels:
+        _phases(axes, state, _UNITS_S[unit])
+        axes.set(xlabel=f"Eligible time ({unit})", xlim=(0, end * 1.03))
+    low, high = panels[0].get_ylim()
+    lowest = min(result.composite for result in scores.checkpoints)
+    panels[0].set(ylabel="Score", ylim=(0 if lowest >= 0 else low, high + 0.12 * abs(high)))
+
+
+def _composite(axes: Axes, points: Sequence[tuple[float, Result]], end: float) -> None:
+    _steps(axes, [(time, result.composite) for time, result in points], end, BLUE, "o", "composite")
+    for time, result in points:
+        if spread := (result.uncertainty or {}).get("composite"):
+            axes.errorbar(time, spread.mean, spread.sd, color=BLUE, linewidth=0.9, capsize=2)
+        if result.status == "invalid":
+            axes.plot(time, 0, "X", color=VERMILION, ms=8, clip_on=False, zorder=5, label="invalid")
+        elif result.flags:
+            axes.plot(time, result.composite, "o", mec=INK, mfc="none", ms=9, label="flagged")
+    axes.set_title("Composite")
+
+
+def _parts(
+    axes: Axes, points: Sequence[tuple[float, Result]], end: float, weights: Mapping[str, float]
+) -> None:
+    for position, name in enumerate(weights):
+        values = [(time, result.score(name) or 0.0) for time, result in points]
+        _steps(axes, values, end, _PART_COLOURS[position % 4], "s^Dv"[position % 4], spoken(name))
+    axes.set_title("Its parts")
+
+
+def _steps(
+    axes: Axes, points: Sequence[tuple[float, float]], end: float, colour: str, marker: str, label: str
+) -> None:
+    """A checkpoint's score holds until the next one, and the last until the end."""
+    times, values = zip(*points, (end, points[-1][1]), strict=True)
+    size = 5 if len(points) < 20 else 3
+    marked = slice(len(points))
+    axes.step(times, values, where="post", c=colour, marker=marker, ms=size, markevery=marked, label=label)
+
+
+def _phases(axes: Axes, state: RunState, unit_s: float) -> None:
+    for position, phase in enumerate(state.phases):
+        start, end = phase.started_s, state.eligible_s if phase.ended_s is None else phase.ended_s
+        axes.axvspan(start / unit_s, end / unit_s, color=GREY, alpha=0.05 + 0.06 * (position % 2), lw=0)
+        if end - start > _LEAST_NAMED_SHARE * state.eligible_s:
+            middle, place = (start + end) / 2 / unit_s, axes.get_xaxis_transform()
+            axes.text(middle, 0.97, phase.name, transform=place, ha="center", va="top", color=GREY, size=8)

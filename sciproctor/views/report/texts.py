@@ -1,0 +1,120 @@
+"""What an agent wrote, cut to a size that a browser can hold: its files and its transcript."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sciproctor.core.errors import InputError
+from sciproctor.core.trees import TreeTooLarge, read_tree
+from sciproctor.core.units import format_duration, format_size
+from sciproctor.record import events as ev
+from sciproctor.record.diffs import checkpoint_diff
+from sciproctor.record.folder import RunFolder
+from sciproctor.record.transcript import Entry, Transcript
+
+MAX_FILE_CHARS = 100_000
+MAX_FOLDER_CHARS = 2_000_000
+MAX_ENTRY_CHARS = 20_000
+MAX_TRANSCRIPT_CHARS = 12_000_000
+LEAST_CUT_CHARS = 200
+ENTRIES_PER_CHAPTER = 200
+"""A browser lays out only the chapters that are open."""
+
+
+@dataclass(frozen=True)
+class ShownFile:
+    name: str
+    size: str
+    text: str
+    is_prose: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    kind: str
+    label: str
+    time: str
+    text: str
+    failed: bool
+
+
+@dataclass
+class Chapter:
+    title: str
+    start: str
+    lines: list[Line] = field(default_factory=list)
+
+
+@dataclass
+class ShownTranscript:
+    chapters: list[Chapter]
+    note: str
+
+
+def shown_files(folder: Path) -> list[ShownFile]:
+    """Markdown first, since that is where a model is described."""
+    try:
+        tree = read_tree(folder)
+    except TreeTooLarge as error:
+        return [ShownFile("The files are not shown", "", str(error), is_prose=True)]
+    texts = {
+        name: "This file is not text." if b"\0" in content else content.decode(errors="replace")
+        for name, content in tree.files.items()
+    }
+    limit = _fair_limit([len(text) for text in texts.values()], MAX_FILE_CHARS, MAX_FOLDER_CHARS)
+    files = [
+        ShownFile(name, format_size(len(tree.files[name])), _cut(text, limit), name.lower().endswith(".md"))
+        for name, text in texts.items()
+    ]
+    return sorted(files, key=lambda file: not file.is_prose)
+
+
+def shown_transcript(run: RunFolder) -> ShownTranscript:
+    entries: list[tuple[Entry, str]] = []
+    notes = []
+    try:
+        for entry in Transcript(run).read():
+            entries.append((entry, _text(run, entry)))
+    except InputError as error:
+        notes.append(f"The transcript stops early: {error}.")
+    limit = _fair_limit([len(text) for _, text in entries], MAX_ENTRY_CHARS, MAX_TRANSCRIPT_CHARS)
+    if count := sum(len(text) > limit for _, text in entries):
+        notes.append(
+            f"{count:,} long entries are cut to {limit:,} characters, and the search does not see the rest. "
+            "sciproctor replay shows them whole."
+        )
+    return ShownTranscript(_chapters(entries, limit), " ".join(notes))
+
+
+def _text(run: RunFolder, entry: Entry) -> str:
+    if isinstance(entry.event, ev.Checkpoint) and not entry.event.refused:
+        return f"{entry.text}\n{checkpoint_diff(run, entry.event.number)}"
+    return entry.text
+
+
+def _chapters(entries: Sequence[tuple[Entry, str]], limit: int) -> list[Chapter]:
+    chapters: list[Chapter] = []
+    for entry, text in entries:
+        time = format_duration(entry.eligible_s)
+        is_full = chapters and len(chapters[-1].lines) >= ENTRIES_PER_CHAPTER and entry.kind != "result"
+        if not chapters or entry.kind == "phase":
+            chapters.append(Chapter(entry.phase or "start", time))
+        elif is_full:
+            chapters.append(Chapter(f"{entry.phase or 'start'}, continued", time))
+        label = _cut(entry.name, LEAST_CUT_CHARS) if entry.kind == "call" else ""
+        chapters[-1].lines.append(Line(entry.kind, label, time, _cut(text, limit), entry.failed))
+    return chapters
+
+
+def _fair_limit(lengths: Sequence[int], most: int, total: int) -> int:
+    """The longest that each text may be, for all of them to fit into `total`."""
+    limits = range(LEAST_CUT_CHARS, most + 1, 100)
+    fitting = bisect.bisect_right(limits, total, key=lambda limit: sum(min(n, limit) for n in lengths))
+    return limits[max(0, fitting - 1)]
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[… {len(text) - limit:,} characters left out …]\n{text[-limit // 2 :]}"
