@@ -104,7 +104,8 @@ def _gemini(content: dict[str, Any]) -> Iterator[Part]:
             yield _call(call.get("name"), call.get("id"), call.get("args"))
         elif answer := _object(part.get("functionResponse")):
             response = _object(answer.get("response"))
-            text = _text(response.get("output") or response.get("error")) or json.dumps(response)
+            said = response.get("output") or response.get("content") or response.get("error")
+            text = _text(said) or json.dumps(response)
             yield Part("result", text, call_id=_string(answer.get("id")), failed="error" in response)
         else:
             yield from _said("reasoning" if part.get("thought") else _speaker(content), _text(part))
