@@ -31,6 +31,7 @@ CHARS_PER_TOKEN = 4
 OUTPUT_CHARS = 2000
 REPEATS = 30
 CALLS_PER_CONVERSATION = 20
+LONG_RUN_MODEL = "openai/gpt-4o"  # LiteLLM spends longer on each call of a model that is not in its catalogue
 MIB = 1 << 20
 REPLY = Reply("Next.", [Call("bash", {"command": "python fit.py"})], "The residuals are still seasonal.")
 
@@ -119,7 +120,7 @@ async def overhead(wire, model, api_base):
 
 async def long_run(calls, api_base):
     started = time.process_time()
-    async with served(MODELS["chat"], api_base) as (post, folder):
+    async with served(LONG_RUN_MODEL, api_base) as (post, folder):
         for number in range(1, calls + 1):
             if number % CALLS_PER_CONVERSATION == 1:
                 request = opening("chat")
