@@ -44,7 +44,7 @@ class Monitor(App[None]):
     #header, #keys, #alerts, #details, Input {{ padding: 0 1; background: $panel; }}
     #header, #keys {{ text-wrap: nowrap; }}
     #alerts {{ max-height: 3; }}
-    #details {{ height: 3; background: $background; }}
+    #details {{ height: 4; background: $background; }}
     Horizontal, DataTable {{ height: 1fr; }}
     DataTable {{ scrollbar-size: 1 0; background-tint: transparent; }}
     DataTable:focus {{ background-tint: transparent; }}

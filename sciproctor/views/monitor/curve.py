@@ -37,7 +37,7 @@ def curve(points: Sequence[tuple[float, Result]], end_s: float, width: int, heig
         for result in columns:
             if result.status == "scored":
                 eighths = min(8, max(0, _level(result, low, high, 8 * height) - 8 * row))
-                line.append(_BLOCKS[eighths], p.YELLOW if result.flags else p.CYAN)
+                line.append(_BLOCKS[eighths], p.DARK_YELLOW if result.flags else p.DARK_CYAN)
             else:
                 line.append(" " if row else "×", p.RED)
         lines.append(line)

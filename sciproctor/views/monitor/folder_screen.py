@@ -141,7 +141,7 @@ class FolderScreen(Screen[None]):
             return
         listing = self._listings[min(self._table.cursor_row, len(self._listings) - 1)]
         facts = filter(None, [listing.run, listing.agent, listing.exam, listing.phase])
-        lines = [Text(one_line(" · ".join(facts), _DETAIL_CHARS), p.MUTED)]
+        lines = [Text(one_line(" · ".join(facts), max(20, self.app.size.width - 2)), p.MUTED)]
         if listing.flags:
             lines.append(Text(one_line(f"⚑ {', '.join(listing.flags)}", _DETAIL_CHARS), p.YELLOW))
         if listing.message:

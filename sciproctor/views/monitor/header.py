@@ -125,7 +125,7 @@ def _scores(tracker: Tracker, moment: Moment, width: int, grading: str) -> Text:
     if grading:
         facts.append(Text(grading, p.CYAN))
     if len(results) > 1:
-        facts.append(Text(sparkline(results[-_LONGEST_SPARKLINE_CELLS:]), p.CYAN))
+        facts.append(Text(sparkline(results[-_LONGEST_SPARKLINE_CELLS:]), p.DARK_CYAN))
     if moment.web_allowed or moment.web_refused:
         facts.append(Text(f"web {moment.web_allowed:,} delivered, {moment.web_refused:,} refused", p.MUTED))
     return fitted(facts, width)

@@ -64,8 +64,8 @@ def _scores(feed: Feed, results: list[Result], moment: Moment, width: int) -> It
     is_final = feed.state.finished and latest.checkpoint == len(feed.state.checkpoints)
     label = f"{'final' if is_final else 'latest'} #{latest.checkpoint}"
     yield spread(Text(label, p.TEXT), _score(feed, latest), width)
-    for name in latest.model_extra or {}:
-        if (value := latest.score(name)) is not None:
+    for name, value in (latest.model_extra or {}).items():
+        if isinstance(value, float):
             yield spread(Text(f"  {one_line(name)}", p.MUTED), Text(f"{value:.3f}", p.MUTED), width)
     if latest.reason:
         yield Text(one_line(latest.reason, _EVIDENCE_CHARS), p.RED)

@@ -13,6 +13,8 @@ GREEN = "#8fd18a"
 YELLOW = "#e8c46c"
 RED = "#f58a82"
 VIOLET = "#c0a0f0"
+DARK_CYAN = "#44878c"
+DARK_YELLOW = "#a08748"
 
 PHASES = (CYAN, VIOLET, BLUE)
 _STATES = {

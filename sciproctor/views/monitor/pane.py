@@ -76,14 +76,14 @@ class TranscriptPane(Widget):
         self._moved()
 
     def jump(self, index: int, row: int = 0) -> None:
-        """Put the cursor on an entry, and that row near the top unless the entry is in sight."""
+        """Put the cursor on an entry, and that row near the top unless it is well in sight."""
         if not self.count:
             return
         self._let_go()
         self.cursor = min(max(index, 0), self.count - 1)
-        ends = [(self.cursor, row), (self.cursor, len(self._rows(self.cursor)) - 1)]
-        if not all(place in self._in_sight for place in ends):
-            self._top = self._shifted(ends[0], -min(3, self._height // 4))
+        place, end = (self.cursor, row), (self.cursor, len(self._rows(self.cursor)) - 1)
+        if place not in self._in_sight[: self._height // 2] or end not in self._in_sight:
+            self._top = self._shifted(place, -min(3, self._height // 4))
         self._moved()
 
     def step(self, direction: int) -> None:

@@ -81,9 +81,12 @@ class ReplayScreen(RunScreen):
             self.pane.reveal(None)
 
     def moved(self) -> None:
-        self.pause()
+        if not self.pane.following:  # or else play has begun since
+            self.pause()
 
     def _frame(self) -> None:
+        if not self.pane.following:
+            return
         now, entries, count = time.monotonic(), self.feed.entries, self.pane.count
         self._played_s += (now - self._last_frame) * self.speed
         self._last_frame = now

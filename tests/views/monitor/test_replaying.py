@@ -22,7 +22,7 @@ async def test_jumps_go_round_and_the_header_shows_the_run_as_it_stood(run):
     async with on_screen(Monitor.replaying(run)) as terminal:
         await terminal.shows("Add the numbers.", "cost $0.00", "0 checkpoints")
         visited = []
-        for key in "e e e e p p c".split():
+        for key in ["e", "e", "e", "e", "p", "p", "c"]:
             await terminal.press(key)
             visited.append(at_cursor(terminal).split()[0])
         assert visited == ["The", "ZeroDivisionError", "GET", "The", "diagnostics", "modeling", "Checkpoint"]
@@ -65,8 +65,10 @@ async def test_play_hides_what_is_to_come_and_stops_at_the_end(tmp_path):
         record.say("Much later.")
     async with on_screen(Monitor.replaying(record.run)) as terminal:
         await terminal.shows("Much later.", "Space play")
-        terminal.app.screen.action_play()
-        assert terminal.app.screen.pane.count == 1
+        screen = terminal.app.screen
+        screen.action_start()
+        screen.action_play()
+        assert screen.pane.count == 1
         await terminal.press(*"+++++")
         await terminal.shows("Much later.", "Space play", "1000×  3/3", "50m 10s of 6h")
 
@@ -88,3 +90,15 @@ async def test_only_the_entries_in_sight_are_laid_out(tmp_path):
         await terminal.press("end", "pageup", "home")
         await terminal.shows("Add the numbers.")
         assert terminal.app.screen.pane._laid_out.misses < 100
+
+
+async def test_the_mouse_chooses_unfolds_and_jumps(run):
+    async with on_screen(Monitor.replaying(run)) as terminal:
+        y = next(
+            y for y, line in enumerate((await terminal.shows("number 2 ")).split("\n")) if "number 2 " in line
+        )
+        for _ in range(2):
+            await terminal.pilot.click(offset=(20, y))
+        await terminal.shows("number 4 ")
+        await terminal.pilot.click(offset=(79, 22))
+        await terminal.shows("All done.", "29/29")

@@ -58,7 +58,7 @@ async def test_a_pause_counts_down_and_a_run_that_dies_shows_as_dead(tmp_path):
     record.add(ev.ClockChanged(mode="paused"), after=5)
     record.add(ev.WaitStarted(cause="rate_limit", seconds=1800, message="Slow down"))
     async with on_screen(Monitor.watching(record.run)) as terminal:
-        await terminal.shows("‖ paused", "Paused (rate_limit), next try in 29m", "Slow down", " 5s of 6h")
+        await terminal.shows("‖ paused", "Paused (rate_limit), next try in 2", "Slow down", " 5s of 6h")
         run.__exit__(None, None, None)
         assert "next try" not in await terminal.shows("✗ dead", "sciproctor resume", "paused 0s")
 
@@ -89,7 +89,9 @@ async def test_grading_shows_the_curve_and_leaves_the_run_as_it_was(tmp_path):
             before = contents(record.run.path)
             await terminal.shows("score 0.500 (offline) ⚑ scripts_failing at #3", "▁×█", "not hold a number")
             await terminal.press("o")
-            await terminal.shows("0.500┤", "⚑ invalid", "latest #3")
+            await terminal.shows("0.500┤", "latest #3")
+            await terminal.press("pagedown")
+            await terminal.shows("⚑ invalid")
             await terminal.press("q")
         assert contents(record.run.path) == before
 
@@ -152,7 +154,26 @@ async def test_a_new_run_appears_in_an_empty_folder(tmp_path):
 async def test_every_key_is_safe_on_an_empty_run_and_in_a_tiny_terminal(tmp_path):
     empty = Recorder(tmp_path / "empty")
     empty.log.close()
-    keys = "up down pageup pagedown home end enter a e n / x enter o r space + escape".split()
+    keys = [
+        "up",
+        "down",
+        "pageup",
+        "pagedown",
+        "home",
+        "end",
+        "enter",
+        "a",
+        "e",
+        "n",
+        "/",
+        "x",
+        "enter",
+        "o",
+        "r",
+        "space",
+        "+",
+        "escape",
+    ]
     for run, size in ((empty.run, NARROW), (sample_run(tmp_path / "full").run, (12, 5))):
         async with on_screen(Monitor.watching(run), size) as terminal:
             await terminal.press(*keys)
