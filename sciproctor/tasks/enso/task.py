@@ -1,5 +1,6 @@
 """The SciExam for ENSO as a task. Its parts are imported where they are used, to keep creating it cheap."""
 
+import asyncio
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from sciproctor.core.condition import BlockedWork, Condition
 from sciproctor.core.errors import InputError
-from sciproctor.graders.base import Grader
-from sciproctor.record.results import Dataset, Result
+from sciproctor.graders.base import GradeOptions, Grader
+from sciproctor.record.results import Dataset, Result, Simplification
 from sciproctor.tasks.base import Exam, Figure, StoredDataset, Task
 from sciproctor.tasks.enso.published import published_scores
 
@@ -87,6 +88,11 @@ class EnsoTask(Task):
 
     def published(self) -> Mapping[str, Mapping[str, float]]:
         return published_scores()
+
+    async def simplify(self, submission: Path, out: Path, options: GradeOptions) -> Simplification:
+        from sciproctor.graders.enso.simplify.procedure import simplify
+
+        return await simplify(await asyncio.to_thread(self.grader), submission, out, options)
 
 
 def _resolve(data: str) -> str:
