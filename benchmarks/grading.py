@@ -28,6 +28,7 @@ from tests.support import enso_models as models
 from tests.support.plain_grading import plain_scores
 
 TARGET_STEP_S = 100e-6
+TIMED_STEPS = 3000
 SAMPLE_S = 0.05
 SUBSTEPS = """
     x, ds = x.copy(), dt / {count}
@@ -55,12 +56,10 @@ ENSOModel.step = _timed
 
 
 def step_s(model):
-    state, rng, costs = np.zeros((5, 1)), np.random.default_rng(0), []
-    for _ in range(2000):
-        began = time.perf_counter()
+    state, rng, began = np.zeros((5, 1)), np.random.default_rng(0), time.process_time()
+    for _ in range(TIMED_STEPS):
         state = model.step(state, 0.1, 0.0, rng)
-        costs.append(time.perf_counter() - began)
-    return np.median(costs)
+    return (time.process_time() - began) / TIMED_STEPS
 
 
 def command(folder, data, flags):

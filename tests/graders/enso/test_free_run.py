@@ -10,7 +10,6 @@ UNEVEN, REMEMBERS, UNREPEATABLE = "random draws", "does not forget", "when they 
 FALLING_BACK = {
     "counted_jumps": UNEVEN,
     "state_dependent_poisson": UNEVEN,
-    "child_generator": UNEVEN,
     "limit_cycle": REMEMBERS,
     "chaotic": REMEMBERS,
     "slow_cycle": "beyond the annual cycle",
