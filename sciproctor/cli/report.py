@@ -194,7 +194,7 @@ def _rank(found: dict[str, list[Path]], request: _Request) -> None:
     elif listing.runs:
         output = console()
         output.width = output.width if output.file.isatty() else PIPE_COLUMNS
-        output.print(render_leaderboard(board))
+        output.print(render_leaderboard(board, output.width))
     for problem in board.problems:
         errors.print(printable(f"warning: {problem.path}: {problem.message}"), soft_wrap=True)
     if not listing.runs:

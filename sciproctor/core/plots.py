@@ -13,6 +13,7 @@ INK, GREY = "#1c2128", "#6b737d"
 WIDTH_INCHES = 9.6
 
 _YARDSTICKS = ((ORANGE, (0, (5, 2))), (GREEN, (0, (1.5, 1.5))), (PINK, (0, (5, 2, 1, 2))))
+_LEGEND_COLUMNS = 7
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "sciproctor",
@@ -31,6 +32,7 @@ _STYLE: dict[Any, Any] = {
     "ytick.color": GREY,
     "lines.linewidth": 1.5,
     "legend.frameon": False,
+    "legend.columnspacing": 1.2,
 }
 
 
@@ -47,12 +49,13 @@ def draw_svg(draw: Callable[[Figure], None], height_inches: float) -> str:
         matplotlib.rcParams.update(_STYLE)
         figure = Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
         draw(figure)
+        figure.align_ylabels()
         keys: dict[str, Any] = {}
         for axes in figure.axes:
             handles, labels = axes.get_legend_handles_labels()
             keys |= zip(labels, handles, strict=True)
         if keys:
-            figure.legend(keys.values(), keys, loc="outside upper left", ncols=5, handlelength=2.4)
+            figure.legend(keys.values(), keys, loc="outside upper left", ncols=_LEGEND_COLUMNS)
         output = io.StringIO()
         figure.savefig(output, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return output.getvalue()

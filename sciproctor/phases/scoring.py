@@ -18,6 +18,7 @@ from sciproctor.graders.workers import in_order
 from sciproctor.record.folder import RunFolder
 from sciproctor.record.results import Flag, Result, RunScores
 from sciproctor.record.state import CheckpointState
+from sciproctor.record.summary import summarize_run
 from sciproctor.sandbox.choose import choose_backend
 from sciproctor.tasks.base import Task
 from sciproctor.tasks.lookup import load_task
@@ -186,3 +187,4 @@ def _save(run: RunFolder, scores: RunScores) -> None:
     is_stale = saved and len(scores.checkpoints) < len(saved.checkpoints) <= len(run.state().checkpoints)
     if os.access(run.path, os.W_OK) and not is_stale:
         run.save_scores(scores)
+        summarize_run(run.path)  # so that even the first leaderboard need not read the log

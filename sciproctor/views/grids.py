@@ -50,13 +50,13 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def score_header(weights: Mapping[str, float]) -> list[Cell]:
-    return [Cell(spoken(name), f"× {weight:g}" if weight else "beside") for name, weight in weights.items()]
+    return [Cell(spoken(name), f"× {weight:g}" if weight else "× 0") for name, weight in weights.items()]
 
 
-def published_grid(published: Mapping[str, Mapping[str, float]], digits: int = 4) -> Grid:
+def published_grid(published: Mapping[str, Mapping[str, float]]) -> Grid:
     names = list(dict.fromkeys(name for scores in published.values() for name in scores))
     rows = [
-        [Cell(system), *(Cell(number(scores.get(name), digits)) for name in names)]
+        [Cell(system), *(Cell(number(scores.get(name))) for name in names)]
         for system, scores in published.items()
     ]
     note = (
@@ -68,18 +68,22 @@ def published_grid(published: Mapping[str, Mapping[str, float]], digits: int = 4
 def render_grid(grid: Grid) -> RenderableType:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0))
     for position, cell in enumerate(grid.header):
-        is_label = position < grid.labels
-        widest = max(len(line) for row in [*grid.rows, grid.header] for line in _words(row[position]))
-        justify, least = ("left", None) if is_label and widest > 5 else ("right", widest)
-        table.add_column(_text(cell), justify=justify, width=least, overflow="fold")  # type: ignore[arg-type]
+        if position < grid.labels:
+            table.add_column(_text(cell), overflow="fold")
+        else:
+            table.add_column(_text(cell), justify="right", width=_width(cell, grid.rows, position))
     for row in grid.rows:
         table.add_row(*map(_text, row))
     note = [Text(printable(grid.note), style="dim")] if grid.note else []
     return Group(Text(printable(f"\n{grid.title}"), style="bold"), table, *note)
 
 
-def _words(cell: Cell) -> list[str]:
-    return ["", *cell.text.split(), cell.below, *cell.warning.split()]
+def _width(heading: Cell, rows: Sequence[Sequence[Cell]], position: int) -> int:
+    """A number is never broken. Headings and warnings wrap between their words."""
+    pieces = [*heading.text.split(), heading.below]
+    for cell in (row[position] for row in rows):
+        pieces += [cell.text, cell.below, *cell.warning.split()]
+    return max(map(len, pieces))
 
 
 def _text(cell: Cell) -> Text:

@@ -3,23 +3,26 @@
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sciproctor.core.text import one_line, printable
 from sciproctor.record.exports.scores import safe_cell
-from sciproctor.views.grids import render_grid
+from sciproctor.views.grids import Grid, render_grid
 from sciproctor.views.leaderboard.model import Estimate, Leaderboard, Ranking, Row
-from sciproctor.views.leaderboard.sections import METHOD, section
+from sciproctor.views.leaderboard.sections import FIRST_PART_COLUMN, METHOD, section
 from sciproctor.views.report.page import render_page
 from sciproctor.views.report.results import Remark
 
 MOST_NAMED_RUNS = 10
 """Of those that failed or are pending, for each ranking in the terminal."""
+ROOMY_COLUMNS = 110
+"""A narrower terminal gets the parts of the score in a table of their own."""
 
 
-def render_leaderboard(board: Leaderboard) -> RenderableType:
+def render_leaderboard(board: Leaderboard, columns: int) -> RenderableType:
     parts: list[RenderableType] = []
     for ranking in board.rankings:
         shown = section(ranking)
@@ -27,7 +30,9 @@ def render_leaderboard(board: Leaderboard) -> RenderableType:
             Text(printable(shown.title), style="bold underline"),
             Text(printable(" ".join(shown.notes))),
         ]
-        parts += [*map(render_grid, shown.grids), *_shortfalls(ranking), Text()]
+        scores, *others = shown.grids
+        grids = [*_split(scores), *others] if columns < ROOMY_COLUMNS and ranking.weights else shown.grids
+        parts += [*map(render_grid, grids), *_shortfalls(ranking), Text()]
     return Group(*parts, Text("\n".join(METHOD), style="dim"))
 
 
@@ -55,6 +60,13 @@ def leaderboard_csv(board: Leaderboard) -> str:
     lines = [columns, *([record.get(name) for name in columns] for record in records)]
     csv.writer(output, lineterminator="\n").writerows(map(safe_cell, line) for line in lines)
     return output.getvalue()
+
+
+def _split(scores: Grid) -> tuple[Grid, Grid]:
+    lines = [scores.header, *scores.rows]
+    header, *rows = (line[:FIRST_PART_COLUMN] for line in lines)
+    parts_header, *parts = ([line[scores.labels - 1], *line[FIRST_PART_COLUMN:]] for line in lines)
+    return replace(scores, header=header, rows=rows), Grid("Parts of the final score", parts_header, parts)
 
 
 def _shortfalls(ranking: Ranking) -> Iterator[Text]:

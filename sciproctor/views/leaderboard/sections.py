@@ -13,6 +13,8 @@ from sciproctor.views.leaderboard.ranking import CONTROL
 from sciproctor.views.scores import TYPICAL_NOISE
 
 DIGITS = 3
+FIRST_PART_COLUMN = 5
+"""In the table of scores, after the rank, the agent, the runs, final and best."""
 METHOD = (
     "Scores are means over repeats, and ± is Student's 95% interval. One run has no interval, only the "
     "grader's noise (sd). A failed run counts with its last checkpoint, or as 0 if that is missing or "
@@ -36,7 +38,7 @@ def section(ranking: Ranking) -> Section:
         _scores(ranking),
         _ablations(ranking),
         _costs(ranking),
-        published_grid(ranking.published, DIGITS),
+        published_grid(ranking.published),
     ]
     return Section(_title(ranking), ranking.notes, [grid for grid in grids if grid.rows], _runs(ranking))
 

@@ -11,6 +11,7 @@ from sciproctor.record.folder import RunFolder
 from sciproctor.record.state import RunState, Spending
 from sciproctor.views.grids import ABSENT, Cell, Grid
 
+_INSIDE = "sandbox "
 _SHOWN_MODEL_SETTINGS = {"reasoning_effort", "context_window", "compact_at", "max_output_tokens"}
 
 
@@ -50,6 +51,7 @@ def setup_facts(run: RunFolder, state: RunState) -> list[tuple[str, str]]:
     standard = "The published ones" if settings.limits == Limits() else "Not the published ones"
     machine = f"{settings.sandbox}, {settings.cpus:g} CPU(s), {format_size(settings.memory)}"
     web = f"{state.web_allowed:,} request(s) delivered, {state.web_refused:,} refused"
+    versions = [f"{name} {number}" for name, number in info.versions.items()]
     facts = [
         ("Run", f"{info.id}, started {info.created}"),
         (
@@ -62,7 +64,8 @@ def setup_facts(run: RunFolder, state: RunState) -> list[tuple[str, str]]:
         ("Dataset", f"{info.dataset.name}, with digest {info.dataset.digest[:16]}"),
         ("Sandbox", machine + ("" if info.isolated else ", not isolated")),
         ("Limits", f"{standard}: {', '.join(limits)}"),
-        ("Versions", ", ".join(f"{name} {number}" for name, number in info.versions.items())),
+        ("Versions", ", ".join(text for text in versions if not text.startswith(_INSIDE))),
+        ("Runtime", ", ".join(text.removeprefix(_INSIDE) for text in versions if text.startswith(_INSIDE))),
     ]
     return [(name, text) for name, text in facts if text]
 
@@ -82,7 +85,7 @@ def _spent(name: str, eligible_s: float, turns: int, spending: Spending) -> list
 
 def _time_note(state: RunState) -> str:
     note = f"The budget was {format_duration(state.budget_s)} of eligible time. "
-    if state.lost_s:
+    if round(state.lost_s):
         note += f"Failed requests took {format_duration(state.lost_s)} of it. "
     paused = f"The clock was paused for {format_duration(state.paused_s)}."
     return note + (paused if state.paused_s else "The clock was never paused.")

@@ -65,7 +65,8 @@ def breakdown_grids(contenders: Sequence[Contender]) -> Iterator[Grid]:
             ]
             for each, table in zip(contenders, tables, strict=True)
         ]
-        yield Grid(spoken(field).capitalize(), [Cell("model"), *(Cell(spoken(part)) for part in parts)], rows)
+        header = [Cell("model"), *(Cell(spoken(part)) for part in parts)]
+        yield Grid(f"Scores in detail: {spoken(field)}", header, rows)
 
 
 def checkpoints_grid(

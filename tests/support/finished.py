@@ -1,0 +1,62 @@
+"""Short finished runs with chosen settings and scores, for tests that compare runs."""
+
+import secrets
+
+from sciproctor.core.agent import AgentSettings, ModelSettings
+from sciproctor.core.conditions import load_condition
+from sciproctor.core.settings import RunSettings
+from sciproctor.phases.scoring import summarize
+from sciproctor.record import events as ev
+from sciproctor.record.folder import RunFolder, RunInfo
+from sciproctor.record.results import Result
+from tests.support.records import DATASET
+
+USAGE = ev.Usage(input=250, cache_read=750, output=10)
+
+
+def finished_run(
+    shelf,
+    *results,
+    agent="a",
+    model=None,
+    condition="offline",
+    state="complete",
+    cost=1.0,
+    dataset=DATASET,
+    isolated=True,
+    yardsticks=None,
+    events=(),
+    **settings,
+):
+    """A run in a new folder below `shelf`. Each result is a checkpoint's composite, or its fields."""
+    settings = RunSettings(
+        **{"task": "toy", "data": "numbers", "sandbox": "local"} | settings,
+        agent=AgentSettings(name=agent, scaffold="native", model=ModelSettings(id="m", **model or {})),
+        condition=load_condition(condition),
+    )
+    name = secrets.token_hex(4)
+    fixed = {"created": "2026-01-01", "phases": ["modeling"], "versions": {}, "hashes": {}}
+    info = RunInfo(id=name, settings=settings, dataset=dataset, isolated=isolated, **fixed)
+    run = RunFolder.create(shelf / name, info)
+    log = [
+        ev.HarnessStarted(),
+        ev.ClockChanged(mode="running"),
+        ev.PhaseStarted(phase="modeling"),
+        ev.ModelCall(wire="chat", head=run.blobs.put(b"{}"), items=[], reply={}, usage=USAGE, cost_usd=cost),
+        *events,
+        *(ev.Checkpoint(number=n, digest="", model_digest="") for n in range(1, len(results) + 1)),
+        *([ev.RunEnded(state=state)] if state else []),
+    ]
+    lines = [event.model_copy(update={"seq": n, "uptime": 60.0 * n}) for n, event in enumerate(log, 1)]
+    (run.path / "events.jsonl").write_text("".join(line.model_dump_json() + "\n" for line in lines))
+
+    def result(fields, number=None):
+        fields = fields if isinstance(fields, dict) else {"composite": fields, "answer": fields}
+        common = {"status": "scored", "task": settings.task, "dataset": dataset, "checkpoint": number}
+        return Result(**common | fields)
+
+    if results:
+        own = [result(fields, number) for number, fields in enumerate(results, 1)]
+        beside = {name: result(fields) for name, fields in (yardsticks or {}).items()}
+        run.save_scores(summarize(own, beside, settings.condition.name))
+    return run

@@ -1,0 +1,156 @@
+import csv
+import io
+import shutil
+
+import pytest
+from rich.console import Console
+
+from sciproctor.core.settings import Limits
+from sciproctor.record.results import Dataset
+from sciproctor.views.leaderboard.formats import leaderboard_csv, leaderboard_page, render_leaderboard
+from sciproctor.views.leaderboard.listing import list_runs, run_folders
+from sciproctor.views.leaderboard.ranking import rank_runs
+from tests.support.finished import finished_run
+from tests.support.records import DATASET
+
+INVALID = {"status": "invalid", "reason": "it raises"}
+
+
+def board(shelf):
+    return rank_runs(list_runs(run_folders(shelf)))
+
+
+def rows(shelf):
+    (ranking,) = board(shelf).rankings
+    return {(row.agent, row.condition): row for row in ranking.rows}
+
+
+def printed(shelf, width=200):
+    console = Console(file=io.StringIO(), width=width)
+    console.print(render_leaderboard(board(shelf), width))
+    return console.file.getvalue()
+
+
+def test_repeats_give_means_and_intervals(tmp_path):
+    finished_run(tmp_path, 0.7, 0.4, cost=1)
+    finished_run(tmp_path, 0.5, cost=2, model={"api_base": "http://elsewhere.test"})
+    finished_run(tmp_path, 0.6, cost=6)
+    (row,) = rows(tmp_path).values()
+    assert (row.counted, row.rank, row.lowest_rank) == (3, 1, 1)
+    assert (row.final.mean, row.best.mean, row.scores["answer"].mean) == pytest.approx((0.5, 0.6, 0.5))
+    assert row.final.interval == pytest.approx((0.2516, 0.7484), abs=1e-4)
+    assert dict(row.cost) == {"calls": 1, "prompt_tokens": 1000, "cached_share": 0.75, "cost_usd": 3}
+
+
+def test_an_unknown_cost_stays_unknown(tmp_path):
+    finished_run(tmp_path, 0.5, cost=2)
+    finished_run(tmp_path, 0.6, cost=None)
+    assert rows(tmp_path)["a", "offline"].cost.cost_usd is None
+    assert "$2.00, and an unknown amount in 1 of them" in printed(tmp_path)
+    assert next(csv.DictReader(io.StringIO(leaderboard_csv(board(tmp_path)))))["cost_usd"] == ""
+
+
+def test_failed_runs_count_and_pending_ones_are_named(tmp_path):
+    finished_run(tmp_path, 0.8)
+    finished_run(tmp_path, 0.8, INVALID)
+    finished_run(tmp_path, state="data_failed")
+    finished_run(tmp_path, state="agent_failed")
+    finished_run(tmp_path, 0.2, state="cost_limit")
+    waiting = [finished_run(tmp_path, 0.9, state=state) for state in ("suspended", None, "complete")]
+    (waiting[-1].path / "scores.json").unlink()
+    finished_run(tmp_path, agent="late", state=None)
+    found = rows(tmp_path)
+    row = found["a", "offline"]
+    assert (row.counted, row.failed, row.pending) == (5, 4, 3)
+    assert (row.final.mean, row.best.mean) == pytest.approx((0.2, 0.36))
+    assert (found["late", "offline"].rank, found["late", "offline"].final) == (None, None)
+    text = printed(tmp_path)
+    assert all(run.path.name in text for run in waiting) and "invalid: it raises" in text
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        {"task": "uninstalled"},
+        {"dataset": Dataset(name="numbers", digest="another")},
+        {"dataset": DATASET.model_copy(update={"notes": ["The wind is a stand-in."]})},
+        {"limits": Limits(budget=60)},
+        {"limits": Limits(max_turns=1)},
+        {"isolated": False},
+    ],
+    ids=str,
+)
+def test_unlike_runs_are_ranked_apart(tmp_path, difference):
+    finished_run(tmp_path, 0.9)
+    finished_run(tmp_path, 0.1, **difference)
+    assert [[row.rank for row in each.rows] for each in board(tmp_path).rankings] == [[1], [1]]
+    assert printed(tmp_path).count("0.100") >= 2
+
+
+def test_other_settings_under_one_name_are_no_repeats(tmp_path):
+    finished_run(tmp_path, 0.9, model={"reasoning_effort": "high"})
+    finished_run(tmp_path, 0.1, model={"reasoning_effort": "low"})
+    finished_run(tmp_path, 0.5, model={"reasoning_effort": "low"}, papers=["/some/paper.pdf"])
+    high, read, low = found = list(rows(tmp_path).values())
+    assert [row.counted for row in found] == [1, 1, 1] and high.agent != low.agent == read.agent
+    assert read.ablation.difference == pytest.approx(0.4)
+
+
+def test_ablations_are_differences_from_offline(tmp_path):
+    for shift in (-0.01, 0, 0.01):
+        finished_run(tmp_path, 0.50 + shift)
+        finished_run(tmp_path, 0.49 + shift, condition="literature-only")
+        finished_run(tmp_path, 0.30 + shift, condition="literature-and-data")
+    finished_run(tmp_path, 0.9, agent="b", condition="anonymized-calendar")
+    found = rows(tmp_path)
+    tied, worse = found["a", "literature-only"], found["a", "literature-and-data"]
+    assert tied.ablation.tie and (tied.rank, tied.lowest_rank) == (2, 3)
+    assert not worse.ablation.tie and worse.ablation.interval == pytest.approx((-0.2227, -0.1773), abs=1e-4)
+    assert found["a", "offline"].ablation is found["b", "anonymized-calendar"].ablation is None
+    text = " ".join(printed(tmp_path).split())
+    assert "-0.200 -0.223 to -0.177 worse" in text and "2–3" in text
+    assert "describe the held-out years" in text and "prediction score is not held out" in text
+
+
+def test_measured_noise_decides_ties_between_single_runs(tmp_path):
+    for agent, score in (("a", 0.50), ("b", 0.49)):
+        spread = {"composite": {"mean": score, "sd": 0.001}}
+        finished_run(tmp_path, {"composite": score, "uncertainty": spread}, agent=agent)
+    assert [(row.rank, row.final.interval) for row in rows(tmp_path).values()] == [(1, None), (2, None)]
+    assert "sd 0.001" in printed(tmp_path)
+
+
+def test_damaged_and_copied_runs_are_named_and_the_rest_ranked(tmp_path):
+    good, *bad = (finished_run(tmp_path, 0.5).path for _ in range(5))
+    for folder, name in zip(bad, ("run.json", "events.jsonl", "scores.json"), strict=False):
+        (folder / name).write_text("{oops\n")
+    (bad[-1] / "run.json").unlink()
+    bad.append(shutil.copytree(good, tmp_path / "z-copy"))
+    found = board(tmp_path)
+    assert {problem.path for problem in found.problems} == set(map(str, bad))
+    assert found.rankings[0].rows[0].counted == 1
+
+
+@pytest.mark.parametrize("comparable", [True, False])
+def test_the_papers_table_stands_only_beside_comparable_data(tmp_path, comparable):
+    scores = {
+        "composite": 0.4,
+        "statistics": 0.5,
+        "dynamics": 0.6,
+        "prediction": 0.2,
+        "dynamics_heldout": 0.123,
+    }
+    flagged = scores | {"flags": [{"name": "stored_numbers", "evidence": "Many."}]}
+    dataset = Dataset(name="observed", digest="d", comparable=comparable)
+    finished_run(tmp_path, flagged, task="enso", data="/gone", dataset=dataset, yardsticks={"truth": scores})
+    for text in (printed(tmp_path, width=80), leaderboard_page(board(tmp_path))):
+        assert ("Kimi K3" in text) == comparable
+        assert all(word in text for word in ("heldout", "0.123", "stored_numbers", "truth"))
+
+
+def test_names_stay_text(tmp_path):
+    finished_run(tmp_path, -0.5, agent="=1+1 [bold]<i>\x1b[2J")
+    record = next(csv.DictReader(io.StringIO(leaderboard_csv(board(tmp_path)))))
+    assert (record["agent"], record["final"]) == ("'=1+1 [bold]<i>\\x1b[2J", "-0.5")
+    assert "[bold]<i>\\x1b[2J" in printed(tmp_path)
+    assert "[bold]&lt;i&gt;\\x1b[2J" in leaderboard_page(board(tmp_path))

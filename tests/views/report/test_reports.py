@@ -1,0 +1,119 @@
+import html
+import re
+
+import pytest
+
+from sciproctor.record import events as ev
+from sciproctor.record.results import Dataset
+from sciproctor.views.report import texts
+from sciproctor.views.report.reports import run_report
+from tests.support.finished import finished_run
+from tests.support.records import recording, sample_run
+
+
+def words(run):
+    """The report as its reader sees it."""
+    page = re.sub(r"<(style|script)\b.*?</\1>", "", run_report(run, run.scores()), flags=re.DOTALL)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
+
+
+def test_a_run_is_told_whole(tmp_path):
+    record = sample_run(tmp_path / "run")
+    record.score(0.25, 0.75)
+    (record.run.frozen / "diagnostics").mkdir(parents=True)
+    (record.run.frozen / "diagnostics/check.py").write_text("print('frozen words')")
+    (record.run.checkpoint(2) / "model_card.md").write_text("# The card")
+    (record.run.checkpoint(2) / "link.md").symlink_to(record.run.path / "run.json")
+    text = words(record.run)
+    for expected in (
+        "final (#2), offline 0.7500",
+        "Eligible time (seconds)",
+        "# The card",
+        "frozen words",
+        "all 1m 00s 3 6 6,000 80% 300 $1.50",
+        "reasoning 10s Look first.",
+        "result, failed 20s ZeroDivisionError",
+        "-0.25 +0.75",
+    ):
+        assert expected in text
+    assert str(tmp_path) not in text and '"isolated"' not in text and "Published scores" not in text
+
+
+def test_all_that_qualifies_a_score_stands_beside_it(tmp_path):
+    scores = {
+        "composite": 0.4,
+        "statistics": 0.5,
+        "dynamics": 0.6,
+        "prediction": 0.2,
+        "dynamics_heldout": 0.1,
+    }
+    best = scores | {
+        "uncertainty": {"composite": {"mean": 0.41, "sd": 0.012}},
+        "flags": [{"name": "stored_numbers", "evidence": "Very many."}],
+        "groups": {"event_diversity": 0.777},
+    }
+    run = finished_run(
+        tmp_path,
+        best,
+        {"status": "invalid", "reason": "it raises"},
+        task="enso",
+        data="/a/folder/that/is/gone",
+        dataset=Dataset(name="observed", digest="d", comparable=True),
+        condition="literature-and-data",
+        cost=None,
+        yardsticks={"truth": scores | {"composite": 0.9}},
+        events=[
+            ev.WaitStarted(cause="rate_limit", seconds=60),
+            ev.ClockChanged(mode="paused"),
+            ev.Heartbeat(),
+        ],
+    )
+    text = words(run)
+    for expected in (
+        "final (#2) literature-and-data 0.0000 invalid",
+        "best (#1) literature-and-data 0.4000 0.4100 ± 0.0120 flagged 0.5000 0.6000 0.2000 0.1000",
+        "truth 0.9000",
+        "it raises",
+        "stored_numbers Very many.",
+        "event diversity",
+        "describe the held-out years",
+        "prediction score is not held out",
+        "Kimi K3",
+        "cost unknown",
+        "rate_limit 1 4m 00s",
+    ):
+        assert expected in text
+
+
+@pytest.mark.parametrize("task", ["toy", "uninstalled"])
+def test_a_run_with_no_checkpoint_says_why(tmp_path, task):
+    text = words(finished_run(tmp_path, state="data_failed", task=task))
+    assert "not complete: data failed" in text and "no checkpoint" in text
+    assert ("not installed" in text) == (task != "toy")
+
+
+def test_a_partly_graded_run_claims_no_final_score(tmp_path):
+    record = sample_run(tmp_path / "run")
+    record.score(0.25)
+    text = words(record.run)
+    assert "latest (#1)" in text and "final (#" not in text and "1 of 2 checkpoint(s) have no score" in text
+
+
+def test_a_lost_blob_costs_only_the_rest_of_the_transcript(tmp_path):
+    with recording(tmp_path / "run") as record:
+        record.say("Early words.", "cat big", "x" * 9000)
+    max(record.run.blobs.folder.iterdir(), key=lambda blob: blob.stat().st_size).unlink()
+    text = words(record.run)
+    assert "Early words." in text and "The transcript stops early" in text
+
+
+def test_long_texts_keep_both_ends_and_share_the_room(tmp_path):
+    (tmp_path / "short.txt").write_text("whole")
+    for number in range(40):
+        (tmp_path / f"{number}.txt").write_text("head" + "x" * 90_000 + "tail")
+    *long, short = texts.shown_files(tmp_path)
+    assert short.text == "whole"
+    assert all(
+        re.fullmatch(r"headx+\n\[… [\d,]+ characters left out …\]\nx+tail", file.text) for file in long
+    )
+    assert sum(len(file.text) for file in long) == pytest.approx(texts.MAX_FOLDER_CHARS, rel=0.01)
