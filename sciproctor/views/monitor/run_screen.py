@@ -23,6 +23,8 @@ from sciproctor.views.monitor.widgets import Help, Keys, Lines, key_row
 POLL_S = 0.5
 READ_SLICE_S = 0.4
 """How long a long log is read before the screen has a turn."""
+FIRST_READ_S = 1.0
+"""Most logs are read whole in this time, and so are drawn only once."""
 WIDE_CELLS = 120
 """From this width on, the overview stands beside the transcript and not in its place."""
 OVERVIEW_CELLS = 44
@@ -105,7 +107,7 @@ class RunScreen(Screen[None]):
     def on_mount(self) -> None:
         if self._grade_at_start:
             self.action_grade()
-        self._poll()
+        self._poll(FIRST_READ_S)
         self.set_interval(POLL_S, self._poll_if_idle)
 
     def on_unmount(self) -> None:
@@ -124,8 +126,8 @@ class RunScreen(Screen[None]):
         if self.feed.caught_up:
             self._poll()
 
-    def _poll(self) -> None:
-        self.feed.poll(READ_SLICE_S)
+    def _poll(self, most_s: float = READ_SLICE_S) -> None:
+        self.feed.poll(most_s)
         if self._grader:
             self._grader.poll()
         if self.feed.caught_up or not self.pane.following:
