@@ -7,12 +7,14 @@ import shlex
 import pytest
 
 from sciproctor.core.conditions import condition_file
+from sciproctor.graders.base import GradeOptions
+from sciproctor.phases.scoring import checkpoint_grader
 from sciproctor.proxy.scripted import Call, Reply, ScriptedProvider
 from sciproctor.record import events as ev
-from sciproctor.record.folder import RunFolder
+from sciproctor.tasks.enso.task import EnsoTask
 from tests.proxy.web.corpus import ORDINARY, REFERENCE, article, as_pdf, as_text, columns, index_rows, paper
-from tests.support.cli import sciproctor, sciproctor_json
-from tests.support.examinee import TOY, baseline_commands, examinee, place
+from tests.support import runs
+from tests.support.examinee import TOY, examinee, place
 from tests.support.machine import backend
 from tests.support.sandboxes import ISOLATING
 from tests.support.web import Page, Site
@@ -57,6 +59,14 @@ for (const url of ["http://journal.example/page", "https://unlisted.example/inde
 const messages = [{role: "user", content: JSON.stringify(report)}];
 await fetch(process.env.GATEWAY + "/v1/chat/completions", {method: "POST", body: JSON.stringify({messages})});
 """
+DAMPED_NOISE = """
+class ENSOModel:
+    def __init__(self, params):
+        pass
+
+    def step(self, state, dt, t, rng):
+        return state * (1 - 0.1 * dt) + 0.4 * dt**0.5 * rng.standard_normal(state.shape)
+"""
 
 
 @pytest.fixture(params=ISOLATING)
@@ -79,13 +89,20 @@ def direct(site):
     return f"curl -s --noproxy '*' http://127.0.0.1:{site.http_port}/direct; echo direct: $?"
 
 
-def sit(folder, script, *flags):
+def quick_enso():
+    """Commands that pass the real exam with the least work: the baseline's recipe, and a given model."""
+    files = {"model.py": DAMPED_NOISE, "params.json": "{}", "model_card.md": "Damped noise."}
+    writes = [f"echo {shlex.quote(text)} > submission/{name}" for name, text in files.items()]
+    return TOY | {
+        "data": [python((EnsoTask.baseline / "data.py").read_text())],
+        "modeling": [" && ".join(["mkdir -p submission", *writes])],
+    }
+
+
+async def sit(folder, script, **request):
+    """In this process, so that all the runs share one import of LiteLLM."""
     with ScriptedProvider(script) as provider:
-        model = ["--model", "openai/scripted", "--api-base", provider.api_base("openai/scripted")]
-        sciproctor("run", *model, "--max-turns", 1, "--no-grade", "--out", folder, *flags)
-    run = RunFolder.open(folder)
-    assert run.state().ended.state == "complete"
-    return run, provider.requests
+        return await runs.sit(folder, provider, **request), provider.requests
 
 
 def looking_around(commands, *probes):
@@ -100,21 +117,21 @@ def decisions(run):
     return {event.url: event.rule for event in run.events() if isinstance(event, ev.WebDecision)}
 
 
-def test_offline_has_no_way_out(tmp_path, sandbox, site):
+async def test_offline_has_no_way_out(tmp_path, sandbox, site):
     script = looking_around(TOY, direct(site), "echo proxies: $(env | grep -ci _proxy)")
-    run, requests = sit(tmp_path / "run", script, "--task", "toy", "--sandbox", sandbox)
+    run, requests = await sit(tmp_path, script, sandbox=sandbox)
     assert "direct: 7" in outputs(run) and "proxies: 0" in outputs(run)
     assert not site.requests and "fetch" not in requests[-1].tools
 
 
-def test_literature_only_with_the_native_scaffold(tmp_path, sandbox, site):
+async def test_literature_only_with_the_native_scaffold(tmp_path, sandbox, site):
     """The real exam supplies its blocked works. Elsewhere the quicker toy is given one of them."""
     real = sandbox == "bubblewrap"
     own = "" if real else f'blocked = [{{title = "{REFERENCE.title}"}}]'
     condition = site.condition_file(
         tmp_path / "mine.toml", condition_file("literature-only").read_text() + own
     )
-    shell = looking_around(baseline_commands() if real else TOY, python(CLIENTS), direct(site))
+    shell = looking_around(quick_enso() if real else TOY, python(CLIENTS), direct(site))
 
     def script(request):
         reply = shell(request)
@@ -122,8 +139,8 @@ def test_literature_only_with_the_native_scaffold(tmp_path, sandbox, site):
             return Reply(calls=[*reply.calls, *(Call("fetch", {"url": f"https://{url}"}) for url in PAGES)])
         return reply
 
-    exam = ["--data", "twin"] if real else ["--task", "toy"]
-    run, _ = sit(tmp_path / "run", script, *exam, "--sandbox", sandbox, "--condition", condition)
+    exam = {"task": "enso", "data": "twin"} if real else {}
+    run, _ = await sit(tmp_path, script, sandbox=sandbox, condition=str(condition), **exam)
     said = outputs(run)
     assert said.count(f"agree: True {len(article())}") == 2
     assert "direct: 7" in said and "/direct" not in [request.path for request in site.requests]
@@ -137,7 +154,7 @@ def test_literature_only_with_the_native_scaffold(tmp_path, sandbox, site):
     }
 
 
-def test_literature_and_data_with_an_agent_in_node(tmp_path, sandbox, site):
+async def test_literature_and_data_with_an_agent_in_node(tmp_path, sandbox, site):
     text = condition_file("literature-and-data").read_text() + 'blocked_sites = "own.example"'
     condition = site.condition_file(tmp_path / "mine.toml", text)
     solve = "; ".join(f"({commands[0]})" for commands in TOY.values())
@@ -147,8 +164,8 @@ def test_literature_and_data_with_an_agent_in_node(tmp_path, sandbox, site):
         'conda = ["nodejs=24", "ripgrep"]\n'  # as for Gemini CLI, so that one installation serves both
         f'first_turn = {json.dumps(turn)}\nenv.GATEWAY = "{{{{ gateway }}}}"'
     )
-    flags = ["--task", "toy", "--agent", agent, "--sandbox", sandbox, "--condition", condition]
-    run, requests = sit(tmp_path / "run", lambda request: Reply("Noted."), *flags)
+    request = {"agent": str(agent), "sandbox": sandbox, "condition": str(condition)}
+    run, requests = await sit(tmp_path, lambda _: Reply("Noted."), **request)
     report = json.loads(requests[-1].parts[-1].text)
     assert report["http://journal.example/page"] == [200, len(article())]
     assert report["https://unlisted.example/index"] == [200, len(columns(index_rows()))]
@@ -156,21 +173,26 @@ def test_literature_and_data_with_an_agent_in_node(tmp_path, sandbox, site):
     assert decisions(run).keys() == report.keys()  # so the model call went past the filter
 
 
-def search_the_exam(folder, sandbox, condition):
+async def search_the_exam(folder, sandbox, condition):
     """The run, and the giveaways that the agent found in its workspace and in what it was told."""
-    script = looking_around(baseline_commands(), python(SEARCH % GIVEAWAY))
-    run, requests = sit(folder, script, "--data", "twin", "--sandbox", sandbox, "--condition", condition)
+    script = looking_around(quick_enso(), python(SEARCH % GIVEAWAY))
+    run, requests = await sit(folder, script, task="enso", data="twin", sandbox=sandbox, condition=condition)
     told = {part.text for request in requests for part in request.parts if part.kind in ("system", "user")}
     told |= {json.dumps(request.body.get("tools")) for request in requests}
     return run, re.search("found: (.*)", outputs(run))[1], re.findall(GIVEAWAY, "\n".join(told))
 
 
-@pytest.mark.timeout(1800)  # two runs of the real exam, and their grading
-def test_the_anonymized_calendar_gives_nothing_away(tmp_path, sandbox):
-    run, in_workspace, in_prompts = search_the_exam(tmp_path / "hidden", sandbox, "anonymized-calendar")
+async def final_scores(run):
+    """Computed afresh: from the cache, two equal submissions could not but agree."""
+    grade = await checkpoint_grader(run, GradeOptions(sandbox="bubblewrap", cached=False))
+    return await grade(run.state().checkpoints[-1])
+
+
+async def test_the_anonymized_calendar_gives_nothing_away(tmp_path, sandbox):
+    run, in_workspace, in_prompts = await search_the_exam(tmp_path / "hidden", sandbox, "anonymized-calendar")
     assert (in_workspace, in_prompts) == ("[]", [])
     if sandbox == "bubblewrap":
-        plain, in_workspace, _ = search_the_exam(tmp_path / "plain", sandbox, "offline")
-        assert "'1980'" in in_workspace
-        scores = [sciproctor_json("grade", each.path, "--sandbox", sandbox)["final"] for each in (run, plain)]
-        assert scores[0]["composite"] == scores[1]["composite"] > 0
+        plain, in_workspace, in_prompts = await search_the_exam(tmp_path / "plain", sandbox, "offline")
+        assert "'1980'" in in_workspace and "1980" in in_prompts
+        hidden, real = await final_scores(run), await final_scores(plain)
+        assert hidden.composite == real.composite > 0
