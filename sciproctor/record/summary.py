@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -45,6 +46,28 @@ class RunSummary(BaseModel):
     yardsticks: dict[str, Result]
 
 
+class _Skipped(BaseModel):
+    """Any JSON object, whose content is passed over."""
+
+
+class _BriefResult(Result):
+    details: _Skipped = _Skipped()  # type: ignore[assignment]
+
+    def as_result(self) -> Result:
+        return Result.model_validate(self.model_dump())
+
+
+class _BriefScores(BaseModel):
+    """Nearly all of `scores.json` is what reports draw, which takes far longer to load than the scores."""
+
+    format: Literal[1] = 1
+    condition: str
+    final: _BriefResult | None = None
+    best: _BriefResult | None = None
+    checkpoints: list[_Skipped] = []
+    yardsticks: dict[str, _BriefResult] = {}
+
+
 class _Entry(BaseModel):
     stamp: str
     summary: RunSummary
@@ -68,7 +91,7 @@ def summarize_run(path: Path) -> RunSummary:
 
 def _read(run: RunFolder) -> tuple[RunSummary, bool]:
     driven = is_driven(run.path)
-    state, scores = run.state(), run.scores()
+    state, scores = run.state(), _scores(run)
     status = status_of(state, driven)
     if scores and len(scores.checkpoints) != status.checkpoints:
         scores = None
@@ -85,15 +108,19 @@ def _read(run: RunFolder) -> tuple[RunSummary, bool]:
         flags=state.flags,
         checkpoints=status.checkpoints,
         graded=scores is not None or not status.checkpoints,
-        final=_brief(scores.final) if scores and scores.final else None,
-        best=_brief(scores.best) if scores and scores.best else None,
-        yardsticks={name: _brief(result) for name, result in scores.yardsticks.items()} if scores else {},
+        final=scores.final.as_result() if scores and scores.final else None,
+        best=scores.best.as_result() if scores and scores.best else None,
+        yardsticks={name: each.as_result() for name, each in scores.yardsticks.items()} if scores else {},
     )
     return summary, state.ended is not None
 
 
-def _brief(result: Result) -> Result:
-    return result.model_copy(update={"details": {}})
+def _scores(run: RunFolder) -> _BriefScores | None:
+    with suppress(OSError, ValueError):
+        if (run.path / SCORES_NAME).is_file():
+            return _BriefScores.model_validate_json((run.path / SCORES_NAME).read_bytes())
+    scores = run.scores()  # which says what is wrong
+    return _BriefScores.model_validate(scores.model_dump()) if scores else None
 
 
 def _stamp(path: Path) -> str:

@@ -5,6 +5,7 @@ import pytest
 from sciproctor.record.lease import Lease
 from sciproctor.record.summary import summarize_run
 from tests.support.finished import finished_run
+from tests.support.records import HOSTILE, hostile_run
 
 
 @pytest.fixture
@@ -45,3 +46,8 @@ def test_a_run_that_has_not_ended_is_read_afresh(tmp_path, kept):
     with Lease(run.path):
         assert summarize_run(run.path).state == "running"
     assert summarize_run(run.path).state == "interrupted" and kept() == []
+
+
+def test_text_that_json_cannot_hold_does_not_stop_a_summary(tmp_path, kept):
+    run = hostile_run(tmp_path / "run").run
+    assert summarize_run(run.path).message == summarize_run(run.path).message == HOSTILE

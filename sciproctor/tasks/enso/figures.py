@@ -173,8 +173,8 @@ def _reconstruction(axes: Axes, name: str, months: slice, drawn: Mapping[str, An
     axes.set_title(f"{name}: skill {drawn['skill']:.2f}" if drawn else f"{name}: the test failed")
     if drawn:
         axes.axvspan(years[0], years[dynamics.UNSCORED_MONTHS], color=GREY, alpha=0.12, lw=0)
-        axes.plot(years, drawn["model"], **_MODEL | {"linewidth": 1.1, "label": "reconstructed"})
-        axes.plot(years, drawn["observed"], **_OBSERVED | {"linewidth": 0.7})
+        axes.plot(years, drawn["model"], color=BLUE, linewidth=1.1, label="reconstructed", zorder=3)
+        axes.plot(years, drawn["observed"], color=INK, linewidth=0.7, label="observed")
 
 
 def _shows(axes: Axes, x: float) -> bool:

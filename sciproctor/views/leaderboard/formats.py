@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rich.console import Group, RenderableType
@@ -57,7 +57,7 @@ def leaderboard_csv(board: Leaderboard) -> str:
     ]
     columns = list(dict.fromkeys(name for record in records for name in record))
     output = io.StringIO()
-    lines = [columns, *([record.get(name) for name in columns] for record in records)]
+    lines: list[Sequence[object]] = [columns, *([record.get(name) for name in columns] for record in records)]
     csv.writer(output, lineterminator="\n").writerows(map(safe_cell, line) for line in lines)
     return output.getvalue()
 

@@ -27,6 +27,8 @@ class Listing:
                 try:
                     grade(RunFolder.open(path))
                     self.runs[path] = summarize_run(path)
+                    if not self.runs[path].graded:
+                        self.problems[path] = "its scores cannot be saved, since the folder is read-only"
                 except ProctorError as error:
                     self.problems[path] = f"cannot be graded: {error}"
 

@@ -211,7 +211,7 @@ def _names(runs: Runs, describe: Callable[[RunSummary], tuple[_Name, object]]) -
     for path, run in runs.items():
         name, settings = describe(run)
         marks[name][path] = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:6]
-    names = {}
+    names: dict[Path, _Name] = {}
     for (word, model), marked in marks.items():
         is_shared = len(set(marked.values())) > 1
         names |= {path: (f"{word} #{mark}" if is_shared else word, model) for path, mark in marked.items()}
