@@ -65,7 +65,7 @@ async def test_other_models_fall_back_undisturbed_by_the_attempt(submit, referen
 
 @pytest.mark.slow
 async def test_a_value_on_a_threshold_sends_the_run_the_plain_way(submit, references):
-    run = await long_run(worth_it(submit(PLAIN + "\nx[1] = np.minimum(x[1], 0.5 / 7.5)")), 0, references)
+    run = await long_run(worth_it(submit(PLAIN + "\nx[1] = 0.5 / 7.5")), 0, references)
     assert "within the shortcut's error" in run.why_sequential
 
 
