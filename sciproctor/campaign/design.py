@@ -1,7 +1,9 @@
 """From a campaign file to the runs that it asks for. All that can be refused without a worker is, here."""
 
 import math
+import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
@@ -61,7 +63,11 @@ def load_campaign(path: Path) -> Campaign:
 
 def slug(name: str) -> str:
     """A part of a folder's name. It is in lower case, since some file systems tell no case from another."""
-    plain = re.sub(r"(?:[^\w.]|_)+", "-", name.lower())
+    plain = re.sub(r"(?:[^\w.]|_)+", "-", unicodedata.normalize("NFC", name).lower())
+    try:
+        os.fsencode(plain)
+    except UnicodeEncodeError:
+        raise InputError(f"{name!a} cannot name a folder in this locale; use a UTF-8 one") from None
     return plain.encode()[:_SLUG_BYTES].decode(errors="ignore").strip("-.") or "x"
 
 
@@ -83,7 +89,7 @@ def _cells(file: CampaignFile) -> list[Cell]:
                 raise InputError(f"{places[label]} is called {label!r} too; give each a name of its own")
         with _at("run"):
             base = _settings(file, entry, datasets[0])
-        named = agent.model_copy(update={"name": entry.name or agent.name})
+        named = agent.model_copy(update={"name": unicodedata.normalize("NFC", entry.name or agent.name)})
         cells += [
             Cell(
                 f"{label}_{slug(condition.name)}",

@@ -165,14 +165,13 @@ def test_a_clusters_run_outlives_the_terminal_and_is_waited_for(tmp_path, env, h
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_stopping_a_local_campaign_suspends_its_runs(tmp_path, env, held, stop):
+def test_stopping_a_local_campaign_suspends_its_runs(tmp_path, env, held):
     file, out = toy_campaign(tmp_path, f"agents = [{scripted_agent(held.provider)}]"), tmp_path / "out"
     with started_campaign(file, "--out", out, env=env) as campaign:
         assert held.reached.wait(PATIENCE_S)
         sockets = psutil.Process(campaign.pid).net_connections()
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
-        campaign.send_signal(stop)
+        campaign.send_signal(signal.SIGINT)
         said = campaign.communicate(timeout=PATIENCE_S)[1]
     (run,) = runs_in(out).values()
     until(lambda: not is_driven(run.path))

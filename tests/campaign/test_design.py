@@ -97,6 +97,11 @@ def test_files_as_people_save_them(tmp_path, save):
     assert (cell.settings.data, cell.settings.limits.budget, campaign.file.repeats) == ("twin:7", 5400, 2)
 
 
+def test_an_accent_is_one_letter_however_it_was_typed(tmp_path):
+    (cell,) = load(tmp_path, 'agents = [{ agent = "baseline", name = "Cafe\u0301" }]').cells
+    assert (cell.label, cell.settings.agent.name) == ("café_offline", "Café")
+
+
 def test_paths_start_from_the_file_and_the_machine_is_left_to_the_worker(tmp_path):
     (tmp_path / "my data" / "grader_obs").mkdir(parents=True)
     (tmp_path / "mine.toml").write_text('extends = "baseline"')
