@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import math
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from sciproctor.core.errors import InputError
 from sciproctor.core.trees import TreeTooLarge, read_tree
 from sciproctor.graders.base import GradeOptions, Grader
+from sciproctor.graders.noise import is_better
 from sciproctor.graders.slots import job_count
 from sciproctor.graders.submissions import grade_submission, invalid_result
 from sciproctor.graders.workers import in_order
@@ -22,9 +22,6 @@ from sciproctor.record.summary import summarize_run
 from sciproctor.sandbox.choose import choose_backend
 from sciproctor.tasks.base import Task
 from sciproctor.tasks.lookup import load_task
-
-NOISE_WIDTH = 2
-"""A gap is beyond the noise when it exceeds this many standard deviations of the difference."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +44,12 @@ async def grade_run(
 
     Scores on other data or at another offset are not saved, and nor are those that bypass the cache.
     """
-    task, grader = await asyncio.to_thread(_task_and_grader, run, data)
+    task, grader = await asyncio.to_thread(task_and_grader, run, data)
     state = await asyncio.to_thread(run.state)
     yardsticks: Mapping[str, Path] = {}
     if state.checkpoints:
         yardsticks = await asyncio.to_thread(task.yardsticks)
-        options = await asyncio.to_thread(_with_sandbox, run, options)
+        options = await asyncio.to_thread(with_sandbox, run, options)
     count = len(state.checkpoints)
     grading = _Grading(grader, options, count + len(yardsticks), progress)
     results = await in_order(
@@ -70,8 +67,8 @@ async def checkpoint_grader(
     run: RunFolder, options: GradeOptions
 ) -> Callable[[CheckpointState], Awaitable[Result]]:
     """Grades single checkpoints just as `grade_run` does, which then finds them in the cache."""
-    _, grader = await asyncio.to_thread(_task_and_grader, run, None)
-    options = await asyncio.to_thread(_with_sandbox, run, options)
+    _, grader = await asyncio.to_thread(task_and_grader, run, None)
+    options = await asyncio.to_thread(with_sandbox, run, options)
     return partial(_Grading(grader, options, 0, None).checkpoint, run)
 
 
@@ -97,20 +94,12 @@ def summarize(
     scores.final = checkpoints[-1] if checkpoints else None
     scores.best = max(reversed(valid), key=lambda result: result.composite, default=scores.final)
     if scores.final and scores.best:
-        scores.best_is_better = _is_better(scores.best, scores.final)
+        scores.best_is_better = scores.best.status != scores.final.status or is_better(
+            scores.best, scores.final
+        )
         if valid and scores.final.status == "invalid":
             scores.last_valid = valid[-1]
     return scores
-
-
-def _is_better(best: Result, final: Result) -> bool | None:
-    if best.status != final.status:
-        return True
-    if not (best.uncertainty and final.uncertainty):
-        return None
-    ours, theirs = best.uncertainty["composite"], final.uncertainty["composite"]
-    gap = min(best.composite - final.composite, ours.mean - theirs.mean)
-    return gap > NOISE_WIDTH * math.hypot(ours.sd, theirs.sd)
 
 
 class _Grading:
@@ -154,7 +143,7 @@ def _changes(folder: Path, checkpoint: CheckpointState) -> list[Flag]:
     return [Flag(name="checkpoint_changed", evidence="Its files are no longer those that the run recorded.")]
 
 
-def _task_and_grader(run: RunFolder, data: str | None) -> tuple[Task, Grader]:
+def task_and_grader(run: RunFolder, data: str | None) -> tuple[Task, Grader]:
     task = load_task(run.settings.task, run.settings.data if data is None else data)
     grader = copy.copy(task.grader())
     if grader.dataset.digest == run.info.dataset.digest:
@@ -167,7 +156,7 @@ def _task_and_grader(run: RunFolder, data: str | None) -> tuple[Task, Grader]:
     return task, grader
 
 
-def _with_sandbox(run: RunFolder, options: GradeOptions) -> GradeOptions:
+def with_sandbox(run: RunFolder, options: GradeOptions) -> GradeOptions:
     """The one that was asked for, else the run's own, else the best on this machine."""
     if options.sandbox != "auto":
         return options
