@@ -21,6 +21,12 @@ MAX_NESTING = 32
 # The parser's time and memory grow with the square of a dotted key's length, so it must not see one.
 _ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")
 
+_ERROR_PLACE = re.compile(r"line (\d+),? column (\d+)")
+_FENCE = re.compile(r"\s*(```|~~~)")
+_CURLY_QUOTE = re.compile("[\u2018-\u201f]")
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000]")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -86,12 +92,13 @@ def _read(path: Path, max_bytes: int) -> bytes:
 
 def _parse(data: bytes, loads: Callable[[str], Any], language: str, source: str) -> Any:
     too_deep = InputError(f"{source} is nested more than {MAX_NESTING} levels deep")
+    text = decode_text(data)
     try:
-        value = loads(decode_text(data))
+        value = loads(text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise InputError(f"{source} is not valid {language}: {error}") from None
+        raise InputError(f"{source} is not valid {language}: {error}{_pasting_hint(text, error)}") from None
     level = [value]
     for _ in range(MAX_NESTING):
         children = (item.values() if isinstance(item, dict) else item for item in level if _nests(item))
@@ -99,6 +106,33 @@ def _parse(data: bytes, loads: Callable[[str], Any], language: str, source: str)
     if level:
         raise too_deep
     return value
+
+
+def _pasting_hint(text: str, error: ValueError) -> str:
+    """The end of a syntax error's message, if pasting from a chat or a document explains it."""
+    lines = text.split("\n")
+    place = _ERROR_PLACE.search(str(error))
+    number = int(place[1]) if place else _unclosed_line(lines)
+    line = "".join(lines[number - 1 : number])
+    later = (n for n, other in enumerate(lines[number - 1 :], number) if _FENCE.match(other))
+    # A fence further down is to blame only if the error comes before any content, as in "Here it is:".
+    if (fence := next(later, None)) and (fence == number or not re.search("[={]", "".join(lines[:number]))):
+        return f"; line {fence} is a Markdown fence: keep only what is between the fences"
+    column = int(place[2]) if place else len(line) + 1
+    found = line[column - 1 : column]
+    if _ODD_SPACE.match(found):
+        return f"; line {number} has a no-break space (U+{ord(found):04X}): type a plain one"
+    if _INVISIBLE.match(found):
+        return f"; line {number} has an invisible character (U+{ord(found):04X}): delete it"
+    if quote := _CURLY_QUOTE.search(line[:column]):
+        return f'; line {number} has a curly quote ({quote[0]}): type a straight one (")'
+    return ""
+
+
+def _unclosed_line(lines: list[str]) -> int:
+    """For an error at the end of the text: the first line whose string a curly quote fails to close."""
+    odd = (n for n, line in enumerate(lines, 1) if line.count("'") % 2 or line.count('"') % 2)
+    return next((n for n in odd if _CURLY_QUOTE.search(lines[n - 1])), len(lines))
 
 
 def _load_toml(text: str) -> dict[str, Any]:

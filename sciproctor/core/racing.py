@@ -20,7 +20,7 @@ async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
 
 
 async def uninterrupted(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run to the end. A cancellation that arrives meanwhile takes effect afterwards."""
+    """Run to the end. A cancellation that arrives meanwhile takes effect afterwards, even after an error."""
     task = asyncio.create_task(coroutine)
     cancellation = None
     while not task.done():
@@ -28,8 +28,8 @@ async def uninterrupted(coroutine: Coroutine[Any, Any, T]) -> T:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
             cancellation = error
-    if cancellation and not task.exception():
-        raise cancellation
+    if cancellation:
+        raise cancellation from task.exception()
     return task.result()
 
 

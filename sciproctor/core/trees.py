@@ -46,9 +46,13 @@ class Tree:
         staging = folder.with_name(f".{folder.name}.partial")
         remove(staging)
         staging.mkdir(parents=True)
-        for name, content in self.files.items():
-            (staging / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomic(staging / name, content)
+        try:
+            for name, content in self.files.items():
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                write_atomic(staging / name, content)
+        except OSError:
+            shutil.rmtree(staging, ignore_errors=True)  # on a full disk, the log needs the room
+            raise
         remove(folder)
         staging.rename(folder)
         sync_folder(folder.parent)

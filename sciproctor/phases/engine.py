@@ -22,6 +22,8 @@ from sciproctor.record.state import RunState
 from sciproctor.tasks.base import FrozenPhase, GatedPhase, OpenPhase
 
 HEARTBEAT_S = 10
+LONGEST_SILENCE_S = 30
+"""A harness that stands still, as after Ctrl-Z, is down after this long: its sandbox has halted by then."""
 _RESERVE_BYTES = 256 << 10
 
 
@@ -33,7 +35,8 @@ async def drive(
     on_event: Callable[[AnyEvent], None] | None = None,
 ) -> RunState:
     """Drive the run until it ends. Cancelling this suspends the run, and it then returns as usual."""
-    with Lease(run.path) as lease, EventLog(run.path, asyncio.get_running_loop().time, lease.check) as log:
+    now = asyncio.get_running_loop().time
+    with Lease(run.path) as lease, EventLog(run.path, now, lease.check, LONGEST_SILENCE_S) as log:
         state = run.state()
         if state.ended and state.finished:
             raise InputError(f"{run.path} has already ended: {state.ended.state}")

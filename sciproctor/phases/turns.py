@@ -38,6 +38,7 @@ async def take_turn(sitting: Sitting, assignment: Assignment) -> None:
         began = sitting.clock.now()
         try:
             await _pace(sitting)
+            began = sitting.clock.now()
             await run_turn(sitting, _start(sitting, assignment))
         except SandboxError as error:
             await sitting.clock.stop_sandbox()

@@ -1,6 +1,7 @@
 """Writing and reading `events.jsonl`. An event counts once its line is whole, newline included."""
 
 import json
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -55,11 +56,16 @@ class LogReader:
 class EventLog:
     """Appends to a run's log, after dropping a torn last line.
 
-    The caller holds the run's lease, and `guard` raises before a write if it no longer does.
+    The caller holds the run's lease, and `guard` raises before a write if it no longer does. Of the time
+    between two readings of the clock, what exceeds `longest_silence_s` is down time, not uptime.
     """
 
     def __init__(
-        self, run: Path, now: Callable[[], float] = time.monotonic, guard: Callable[[], None] = lambda: None
+        self,
+        run: Path,
+        now: Callable[[], float] = time.monotonic,
+        guard: Callable[[], None] = lambda: None,
+        longest_silence_s: float = math.inf,
     ) -> None:
         self.run = run
         self.guard = guard
@@ -71,12 +77,17 @@ class EventLog:
             self._seq, uptime = event.seq, event.uptime
         self._size = reader.offset
         self._now = now
-        self._origin = now() - uptime
+        self._longest_silence_s = longest_silence_s
+        self._last_reading = now()
+        self._origin = self._last_reading - uptime
         self._file = os.open(run / LOG_NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         os.ftruncate(self._file, self._size)
 
     def uptime(self) -> float:
-        return self._now() - self._origin
+        now = self._now()
+        self._origin += max(0.0, now - self._last_reading - self._longest_silence_s)
+        self._last_reading = now
+        return now - self._origin
 
     def listen(self, listener: Callable[[AnyEvent], None]) -> None:
         """Have `listener` called with each event from now on, once it is on disk."""
@@ -86,7 +97,7 @@ class EventLog:
         return LogReader(self.run).read()
 
     def append(self, event: E) -> E:
-        """Stamp the event and make it durable. On `RecordError` the log is as it was."""
+        """Stamp the event and make it durable. On `RecordError` the log is as it was, and `seq` is 0."""
         self.guard()
         event.seq, event.at, event.uptime = self._seq + 1, round(time.time(), 3), round(self.uptime(), 6)
         fields = event.model_dump()
@@ -97,6 +108,7 @@ class EventLog:
                 rest = rest[os.write(self._file, rest) :]
             os.fsync(self._file)
         except OSError as error:
+            event.seq = 0
             with suppress(OSError):
                 os.ftruncate(self._file, self._size)
             raise RecordError(f"cannot write to {self.run / LOG_NAME}: {error.strerror}") from error

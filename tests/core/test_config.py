@@ -34,6 +34,37 @@ def test_bad_files_name_the_cause(tmp_path, content, clue):
         read_toml(tmp_path / "a.toml")
 
 
+@pytest.mark.parametrize(
+    ("read", "content", "clue"),
+    [
+        (read_toml, '```toml\nname = "a"\n```\n', "line 1 is a Markdown fence"),
+        (read_toml, 'Here it is:\n\n~~~\nname = "a"\n~~~\n', "line 3 is a Markdown fence"),
+        (read_json, '{"a": 1}\n```', "line 2 is a Markdown fence"),
+        (read_toml, "n = 1\nname = \u201ca\u201d\n", "line 2 has a curly quote"),
+        (read_toml, 'name = "a\u201d\nn = 1\n', "line 1 has a curly quote"),
+        (read_toml, "name = 'a\u2019\nn = 1\n", "line 1 has a curly quote"),
+        (read_toml, 'n = 1\nname = "a\u201d', "line 2 has a curly quote"),
+        (read_json, "{\n\u2018a\u2019: 1}", "line 2 has a curly quote"),
+        (read_toml, "n\u00a0= 1\n", "line 1 has a no-break space"),
+        (read_json, '{\n\u202f"a": 1}', "line 2 has a no-break space"),
+        (read_toml, "n = 1\n\u200bm = 2\n", r"line 2 has an invisible character \(U\+200B\)"),
+    ],
+)
+def test_what_pasting_does_to_a_file_is_named(tmp_path, read, content, clue):
+    (tmp_path / "a").write_text(content)
+    with pytest.raises(InputError, match=clue):
+        read(tmp_path / "a")
+
+
+def test_such_characters_are_kept_and_not_blamed_where_they_are_text(tmp_path):
+    text = "```\n\u201ca\u00a0b\u201d\n```"
+    (tmp_path / "a").write_text(f'note = """{text}"""\n')
+    assert read_toml(tmp_path / "a") == {"note": text}
+    (tmp_path / "a").write_text(f'note = """\n{text}\n"""\nn =\n')
+    with pytest.raises(InputError, match=r"\(at line 6, column 4\)$"):
+        read_toml(tmp_path / "a")
+
+
 def test_a_pipe_is_refused_rather_than_waited_for(tmp_path):
     os.mkfifo(tmp_path / "a.json")
     with pytest.raises(InputError, match="not a regular file"):

@@ -51,3 +51,10 @@ def test_a_build_that_failed_is_started_again(tmp_path):
         build_once(tmp_path / "built", fail)
     build_once(tmp_path / "built", lambda folder: (folder / "whole").touch())
     assert os.listdir(build_once(tmp_path / "built", fail)) == ["whole"]
+
+
+def test_a_copy_that_fails_gives_its_room_back_and_keeps_the_older_one(tmp_path):
+    Tree({"old": b"kept"}).write(tmp_path / "copy")
+    with pytest.raises(OSError, match="too long"):
+        Tree({"first": b"takes room", "x" * 300: b""}).write(tmp_path / "copy")
+    assert read_tree(tmp_path).files == {"copy/old": b"kept"}

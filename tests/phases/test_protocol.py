@@ -2,13 +2,26 @@
 
 import asyncio
 import os
+import resource
+import shutil
+from dataclasses import replace
 
 import pytest
 
 from sciproctor.core.errors import InputError, SandboxError
+from sciproctor.phases.engine import LONGEST_SILENCE_S, drive
 from sciproctor.record import events as ev
+from sciproctor.record.folder import RunFolder
 from sciproctor.scaffolds.base import TurnEnd
-from tests.support.simulation import Simulation, hang, in_order, pass_gate, submit, write_script
+from tests.support.simulation import (
+    Simulation,
+    hang,
+    in_order,
+    in_virtual_time,
+    pass_gate,
+    submit,
+    write_script,
+)
 
 ONE_TURN = {"max_turns": 1}
 
@@ -254,6 +267,92 @@ def test_a_sandbox_that_will_not_start_suspends_the_run(tmp_path):
     assert (state.ended.state, state.eligible_s) == ("suspended", 0)
     assert "the engine does not answer" in state.ended.message
     assert simulation.drive().ended.state == "complete"
+
+
+def test_a_sandbox_that_fails_each_turn_of_a_paced_agent_does_not_eat_the_budget(tmp_path):
+    async def break_sandbox(simulation):
+        raise SandboxError("gone")
+
+    state = Simulation(tmp_path, modeling=in_order(*[idle] * 9, break_sandbox)).drive()
+    assert (state.ended.state, state.eligible_s < 1000) == ("suspended", True)
+
+
+def test_ctrl_c_is_not_lost_when_the_sandbox_fails_meanwhile(tmp_path):
+    simulation = Simulation(tmp_path, limits=ONE_TURN)
+
+    class SlowToStart(simulation.backend):
+        starts_that_fail = 1
+
+        async def start(self):
+            await asyncio.sleep(10)
+            await super().start()
+
+    simulation.plan = replace(simulation.plan, backend=SlowToStart)
+    assert (simulation.drive(stop_after=5).ended.state, simulation.turns) == ("suspended", [])
+
+
+def test_a_harness_that_stands_still_is_not_charged_for_it(tmp_path):
+    """As after Ctrl-Z, or while its terminal takes no output. A real sandbox freezes itself meanwhile."""
+
+    async def stand_still(simulation):
+        asyncio.get_running_loop().skip(3 * 3600)
+        await pass_gate(simulation)
+
+    state = Simulation(tmp_path, limits=ONE_TURN, data=stand_still).drive()
+    assert [turn.outcome for turn in state.phases[0].turns] == ["stopped"]
+    assert state.phases[0].ended_s == pytest.approx(LONGEST_SILENCE_S + 60)
+
+
+def test_a_turn_whose_start_did_not_fit_on_the_disk_costs_no_attempt(tmp_path):
+    simulation = Simulation(tmp_path, limits=ONE_TURN, data=in_order(idle, pass_gate))
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def leave_room_only_for_short_events(event):
+        if isinstance(event, ev.GateChecked) or simulation.events(ev.GateChecked):
+            size = (simulation.run.path / "events.jsonl").stat().st_size
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size + 300, usual[1]))
+
+    try:
+        in_virtual_time(drive(simulation.run, simulation.plan, on_event=leave_room_only_for_short_events))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (simulation.run.status().state, len(simulation.turns)) == ("suspended", 1)
+    state = simulation.drive()
+    assert [(turn.kind, turn.outcome) for turn in state.phases[0].turns] == [
+        ("opening", "stopped"),
+        ("retry", "stopped"),
+    ]
+
+
+def test_a_crash_after_any_event_resumes_to_the_same_result(tmp_path):
+    """The run's folder is copied after each event, which is what a crash there would leave."""
+
+    async def second_attempt(simulation):
+        await (pass_gate if simulation.events(ev.GateChecked) else idle)(simulation)
+
+    async def after_a_repair(simulation):
+        await (write_script if simulation.events(ev.ScriptsChecked) else idle)(simulation)
+
+    phases = {"data": second_attempt, "diagnostics": after_a_repair}
+    modeling = writing("submission/answer.txt", "0.5", seconds=5)
+    simulation = Simulation(
+        tmp_path, limits={"max_turns": 2, "checkpoint_every": 3}, modeling=modeling, **phases
+    )
+    crashes = []
+
+    def copy(event):
+        if not isinstance(event, ev.Heartbeat | ev.ClockChanged | ev.RunEnded):
+            crashes.append(shutil.copytree(simulation.run.path, tmp_path / str(event.seq)))
+
+    def result(state):
+        phases = [(phase.name, phase.settled_turns, phase.checks) for phase in state.phases]
+        return state.ended.state, phases, [entry.digest for entry in state.checkpoints], state.flags
+
+    expected = result(in_virtual_time(drive(simulation.run, simulation.plan, on_event=copy)))
+    assert len(crashes) > 25
+    for folder in crashes:
+        simulation.run = RunFolder.open(folder)
+        assert result(simulation.drive()) == expected, folder.name
 
 
 def test_a_resumed_turn_keeps_its_conversation_and_deadline(tmp_path):

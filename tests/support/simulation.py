@@ -35,6 +35,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._skipping.now
 
+    def skip(self, seconds):
+        self._skipping.now += seconds
+
     def run_in_executor(self, executor, function, *arguments):
         future = self.create_future()
         try:

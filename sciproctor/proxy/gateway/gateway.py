@@ -115,7 +115,7 @@ class Gateway:
             usage = FORMATS[wire].usage(reply)
             cost = cost_of(usage, reply.get("usage") or {}, self._model.prices, self._route)
             if _is_empty(wire, reply):
-                empty = ProviderFault("empty_reply", "the reply has no choices", status=200)
+                empty = _fault_of_empty(reply)
                 empty.usage, empty.cost_usd = usage, cost if usage.prompt else 0.0
                 raise empty
         except ProviderFault as fault:
@@ -153,6 +153,12 @@ def _valid_unicode(request: Json) -> Json:
     except UnicodeEncodeError:
         request = json.loads(text.encode(errors="replace"))
     return request
+
+
+def _fault_of_empty(reply: Json) -> ProviderFault:
+    if failure := reply.get("failure"):
+        return ProviderFault("broken_stream", f"the server gave up on its reply: {failure}", status=200)
+    return ProviderFault("empty_reply", "the reply has no choices", status=200)
 
 
 def _is_empty(wire: Wire, reply: Json) -> bool:

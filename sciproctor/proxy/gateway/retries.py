@@ -72,7 +72,10 @@ class Retries:
             nonlocal fault
             fault = _fault_of(state)
             ceiling = min(MAX_BACKOFF_S, FIRST_BACKOFF_S << min(state.attempt_number - 1, 16))
-            return fault.reset_s or ceiling * self._random.uniform(0.5, 1)
+            if fault.reset_s and state.attempt_number == 1:
+                return fault.reset_s
+            # Short stated waits that do not help would use up a request's attempts in a moment.
+            return max(fault.reset_s or 0, ceiling * self._random.uniform(0.5, 1))
 
         async def credited(seconds: float) -> None:
             await self._control.wait(float(seconds), fault.cause, fault.message)

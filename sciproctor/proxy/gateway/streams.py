@@ -9,10 +9,15 @@ from sciproctor.proxy.gateway.wires import gemini, messages, responses
 from sciproctor.proxy.gateway.wires.common import Json, present
 
 _JOINED_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+# Reasons for which a server gives up on a reply, and which LiteLLM turns into a normal stop.
+_FAILED_ENDINGS = (
+    *("error", "network_error", "insufficient_system_resource"),
+    *("malformed_function_call", "malformed_response"),
+)
 
 
 async def _read_chat(stream: Any) -> Json:
-    chunks = []
+    chunks, endings = [], _watch_endings(stream)
     try:
         async for chunk in stream:
             chunks.append(chunk)
@@ -24,6 +29,8 @@ async def _read_chat(stream: Any) -> Json:
             raise
         return {"choices": [], "usage": usage}
     reply: Json = litellm().stream_chunk_builder(chunks).model_dump(exclude_none=True)
+    if failure := _failed_ending(stream, reply, endings):
+        return {**reply, "choices": [], "failure": failure}
     if not getattr(stream, "received_any_finish_reason", True) and not any(
         map(_says_something, reply["choices"])
     ):
@@ -34,6 +41,29 @@ async def _read_chat(stream: Any) -> Json:
         choice["message"] |= {"content": choice["message"].get("content") or None}
         choice["message"] |= present(reasoning_details=_reasoning_details(chunks) or None)
     return reply
+
+
+def _watch_endings(stream: Any) -> list[object]:
+    """A list that fills with the finish reasons as the server words them, which LiteLLM's parser drops."""
+    endings: list[object] = []
+    source: Any = getattr(stream, "completion_stream", None)
+    parse: Any = getattr(source, "chunk_parser", None)
+
+    def noting(chunk: Any) -> Any:
+        choices = chunk.get("choices") if isinstance(chunk, dict) else None
+        endings.extend(filter(None, (choice.get("finish_reason") for choice in choices or ())))
+        return parse(chunk)
+
+    if parse:
+        source.chunk_parser = noting
+    return endings
+
+
+def _failed_ending(stream: Any, reply: Json, endings: list[object]) -> str | None:
+    fields = (choice.get("provider_specific_fields") or {} for choice in reply["choices"])
+    kept = (field.get("native_finish_reason") for field in fields)
+    reasons = map(str, [*endings, *kept, getattr(stream, "received_finish_reason", None)])
+    return next((reason for reason in reasons if reason.lower() in _FAILED_ENDINGS), None)
 
 
 def _says_something(choice: Json) -> bool:

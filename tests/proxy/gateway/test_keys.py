@@ -11,7 +11,7 @@ import pytest
 
 from sciproctor.core.errors import RunSuspended
 from sciproctor.proxy.scripted import Fault, Reply, ScriptedProvider
-from tests.support.gateway import MODELS, in_turn, opening, rig
+from tests.support.gateway import MODELS, in_turn, opening, rig, until
 
 KEY = "sk-test/0123456789+abcdef"
 FINE = in_turn(Reply("Fine."))
@@ -130,3 +130,35 @@ async def test_the_hosts_proxy_is_honoured(tmp_path, monkeypatch, wire, model):
         async with rig(tmp_path, FINE, model) as r:
             assert "By proxy." in json.dumps(await r.post(wire, opening(wire)))
     assert proxy.requests[0].path.startswith(r.provider.url)
+
+
+@pytest.mark.parametrize(("wire", "model"), MODELS.items())
+@pytest.mark.slow
+async def test_https_goes_through_the_hosts_tunnel_which_never_sees_the_key(
+    tmp_path, monkeypatch, wire, model
+):
+    heads, hellos = [], []
+
+    async def tunnel(reader, writer):
+        heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        hellos.append(await reader.readexactly(1))
+        writer.close()
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("MY_PROVIDER", KEY)
+    with ScriptedProvider(FINE) as origin:
+        address = origin.url.removeprefix("http://")
+        settings = {"api_base": f"https://{address}", "api_key_env": "MY_PROVIDER"}
+        async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
+            monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+            async with rig(tmp_path, FINE, model, **settings) as r:
+                r.control.waits_end.clear()
+                asking = asyncio.create_task(r.gateway.answer(wire, opening(wire)))
+                await until(lambda: r.control.waits or asking.done())
+                asking.cancel()
+                await asyncio.wait([asking])
+    assert heads[0].startswith(f"CONNECT {address} ")
+    assert (KEY in heads[0], hellos[0]) == (False, b"\x16"), "a TLS handshake follows"
+    assert r.control.waits[0][1] == "connection"

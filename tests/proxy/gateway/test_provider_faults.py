@@ -66,6 +66,46 @@ async def test_passing_faults_are_waited_out_and_only_the_whole_reply_is_deliver
     assert len(r.events("model_call")) == 1
 
 
+def ending(reason):
+    """A chat stream that stops part-way, with nothing but its finish reason to say so."""
+    usage = {"prompt_tokens": 70, "completion_tokens": 5, "total_tokens": 75}
+    choices = [{"index": 0, "delta": {}, "finish_reason": reason}]
+    return {"id": "a", "created": 1, "model": "m", "choices": choices, "usage": usage}
+
+
+MALFORMED_CALL = {
+    "candidates": [{"index": 0, "finishReason": "MALFORMED_FUNCTION_CALL"}],
+    "usageMetadata": {"promptTokenCount": 70, "totalTokenCount": 70},
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "last_event"),
+    [
+        (MODELS["chat"], ending("insufficient_system_resource")),
+        (OPENROUTER, ending("error")),
+        (MODELS["gemini"], MALFORMED_CALL),
+    ],
+)
+async def test_a_reply_that_the_server_gave_up_on_is_no_normal_stop(tmp_path, model, last_event):
+    script = in_turn(Fault(body=last_event, kind="stream_error"), FINE)
+    async with rig(tmp_path, script, model, prices={"input": 1, "output": 1}) as r:
+        reply = await r.gateway.chat(opening("chat"))
+    assert [part.text for part in reply_parts("chat", reply)] == ["Fine."]
+    (failed,) = r.events("call_failed")
+    assert (failed.cause, failed.usage.input, failed.cost_usd > 0) == ("broken_stream", 70, True)
+
+
+async def test_a_short_stated_wait_that_does_not_help_grows(tmp_path):
+    """Runs that share a key take each other's allowance, and each is told to try again in a moment."""
+    busy = Fault(429, error("Rate limit reached. Please try again in 20ms."))
+    async with rig(tmp_path, in_turn(*[busy] * 5, FINE)) as r:
+        await r.gateway.chat(opening("chat"))
+    first, *later = (seconds for seconds, _, _ in r.control.waits)
+    assert first == 0.02
+    assert all(seconds >= 2**n / 2 for n, seconds in enumerate(later, 1))
+
+
 @pytest.mark.slow
 @every_route
 async def test_a_stalled_stream_is_given_up_and_its_time_is_lost(tmp_path, wire, model):
