@@ -56,7 +56,7 @@ def simplify(
 ) -> None:
     """Refit a model within each of two simple families, to tell which mechanism it relies on.
 
-    For a run, this is its final checkpoint, on its own dataset and in its own sandbox unless others are given.
+    Of a run it takes the final checkpoint, with the run's dataset and sandbox unless others are given.
     """
     import asyncio
 

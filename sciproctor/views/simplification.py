@@ -12,7 +12,7 @@ from sciproctor.views.scores import render_result
 
 def render_simplification(found: Simplification, weights: Mapping[str, float]) -> RenderableType:
     """The scores side by side, how each reduction fared, and the verdict. `weights` is `Task.scores`."""
-    reductions = {reduction.family: reduction for reduction in found.reductions}
+    reductions = {each.family.replace("+", " + "): each for each in found.reductions}  # so that it wraps
     verdict = Text.assemble(
         (printable(f"Verdict: {found.family or 'none'}. "), "bold"), printable(found.explanation)
     )

@@ -9,12 +9,13 @@ from sciproctor.tasks.enso.references import write_references
 from tests.support import enso_models as models
 
 _SEASONS = "f[1] += 0.1 * math.sin(math.pi * t / 6) * x[1]\n"
-_DRAW = "x += f * dt + g * rng.standard_normal((5, M))"
 
 # The middle of `step` by family, for `enso_models.write_submission`. The state is in units of SCALE.
 MECHANISMS = {
-    "linear+multiplicative": _SEASONS + "g = np.tile(g, M)\ng[4] *= 1 + 0.9 * np.tanh(6 * x[1])\n" + _DRAW,
-    "nonlinear+additive": _SEASONS + "f[1] += (0.35 - 0.8 * x[1]) * x[1] * x[1] - 0.004\n" + _DRAW,
+    "linear+multiplicative": _SEASONS
+    + "g = np.tile(g, M)\ng[4] *= 1 + 0.9 * np.tanh(6 * x[1])\n"
+    + models.PLAIN,
+    "nonlinear+additive": _SEASONS + "f[1] += (0.35 - 0.8 * x[1]) * x[1] * x[1] - 0.004\n" + models.PLAIN,
 }
 
 

@@ -11,7 +11,7 @@ from sciproctor.graders.enso.simplify.simulation import Sample, season_table
 MIN_STANDARD_ERRORS = 7
 """How far a term must stand above the sampling error, which multiplicative noise can nearly double."""
 ADMISSION = 0.25
-"""Terms are tried at this share of the gain that they need in order to stay, since some only work in pairs."""
+"""Terms are tried at this share of the gain that they need to stay, since some only work in pairs."""
 MAX_TERMS = 60  # in one equation
 MIN_NEW_VARIANCE = 1e-6
 """The share of a term's mean square that the terms already chosen must leave unexplained."""

@@ -15,7 +15,7 @@ from sciproctor.graders.enso.simplify.recorder import year_path
 from sciproctor.graders.enso.simplify.simulation import Sample, season_table
 
 MIN_EFFECTS = (0.003, 0.0005, 0.015)
-"""What a term must add to the drift, in standard deviations a month. The others are for a fit that diverges."""
+"""What a term must add to the drift, in standard deviations a month. The later ones are fallbacks."""
 SIGNIFICANT_DIGITS = 4
 TRIAL_MEMBERS = 100
 TRIAL_YEARS = 60
