@@ -69,7 +69,7 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.slow
 def test_the_shown_commands_run(tmp_path, monkeypatch):
-    """The README's first run is made against a scripted provider, and stands in for every run that is named."""
+    """The README's first run, made against a scripted provider, stands in for every run that is named."""
     backend("bubblewrap")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")

@@ -1,11 +1,28 @@
 """The `sciproctor` command: its subcommands, and the one place where errors become exit statuses."""
 
-import importlib.util
 import os
 import sys
 
 import typer
 
+from sciproctor.cli import (
+    agents,
+    campaign,
+    conditions,
+    data,
+    doctor,
+    export,
+    grade,
+    prepare,
+    replay,
+    report,
+    resume,
+    run,
+    simplify,
+    status,
+    verify,
+    watch,
+)
 from sciproctor.core.errors import ProctorError
 from sciproctor.core.text import printable
 
@@ -18,9 +35,25 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _name in "run resume status grade simplify watch replay report export campaign verify data agents conditions prepare doctor".split():  # noqa
-    if importlib.util.find_spec(f"sciproctor.cli.{_name}"):
-        importlib.import_module(f"sciproctor.cli.{_name}").register(app)
+for _command in (
+    run,
+    resume,
+    status,
+    watch,
+    replay,
+    grade,
+    report,
+    simplify,
+    export,
+    campaign,
+    verify,
+    agents,
+    conditions,
+    data,
+    prepare,
+    doctor,
+):
+    _command.register(app)
 
 
 def _print_version(wanted: bool) -> None:
