@@ -11,9 +11,14 @@ from itertools import pairwise
 import psutil
 import pytest
 
+from sciproctor.campaign.design import load_campaign
+from sciproctor.campaign.folder import CampaignFolder
+from sciproctor.core.trees import Tree
+from sciproctor.phases.launch import create_run
 from sciproctor.proxy.scripted import Reply, ScriptedProvider
-from sciproctor.record.events import Usage
+from sciproctor.record.events import Checkpoint, RunEnded, Usage
 from sciproctor.record.lease import is_driven
+from sciproctor.record.log import EventLog
 from sciproctor.verification.verdict import verify_run
 from tests.support.campaigns import (
     PATIENCE_S,
@@ -227,3 +232,18 @@ def test_a_worker_that_does_not_share_the_folder_is_refused(tmp_path, env):
         )
     assert "shared file system" in done.stderr
     assert not runs_in(out)
+
+
+@pytest.mark.slow
+def test_checkpoints_are_graded_as_jobs_of_their_own(tmp_path, env):
+    file = toy_campaign(tmp_path)
+    (planned,) = CampaignFolder(load_campaign(file), tmp_path / "out").runs(save=False)
+    run, _ = create_run(planned.cell.settings, planned.path)
+    with EventLog(run.path) as log:
+        for number, answer in enumerate([b"0.1", b"0.7", b"0.1"], start=1):
+            tree = Tree({"answer.txt": answer})
+            tree.write(run.checkpoint(number))
+            log.append(Checkpoint(number=number, digest=tree.digest(), model_digest=tree.digest()))
+        log.append(RunEnded(state="complete"))
+    sciproctor("campaign", file, "--out", tmp_path / "out", env=env)
+    assert [result.composite for result in run.scores().checkpoints] == [0.1, 0.7, 0.1]
