@@ -187,9 +187,11 @@ def _read_block(variable: Any, axes: dict[str, str], picks: dict[str, Positions]
     """One request for the bounds of `picks`, then thinned and put in their order."""
     roles = {dimension: role for role, dimension in axes.items()}
     bounds = {role: slice(picked.min(), picked.max() + 1) for role, picked in picks.items()}
-    read = variable[tuple(bounds[roles[name]] if name in roles else 0 for name in variable.dimensions)]
+    part = tuple(bounds[roles[name]] if name in roles else 0 for name in variable.dimensions)
     order = [roles[name] for name in variable.dimensions if name in roles]
-    block: Values = np.ma.filled(np.ma.clip(read, -SMALLEST_FILL, SMALLEST_FILL).astype(np.float32), np.nan)
+    block: Values = (
+        netcdf.read_unpacked(variable, part).clip(-SMALLEST_FILL, SMALLEST_FILL).astype(np.float32)
+    )
     if "level" not in order:
         block, order = block[..., None], [*order, "level"]
     block = block.transpose([order.index(role) for role in _AXIS_NAMES])

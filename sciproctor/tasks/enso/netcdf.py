@@ -62,6 +62,34 @@ def read_axis(variable: Any, source: str) -> NDArray[np.float64]:
     return values
 
 
+def read_unpacked(variable: Any, part: tuple[slice | int, ...]) -> NDArray[np.float64]:
+    """Physical values, with NaN for the fill values.
+
+    The library would also mask by `valid_range`, which packed files often state in physical units. It takes
+    those for packed ones, and so loses real values.
+    """
+    variable.set_auto_maskandscale(False)
+    stored = np.asarray(variable[part])
+    fills = [getattr(variable, "_FillValue", netCDF4.default_fillvals[stored.dtype.str[1:]])]
+    fills += np.ravel(getattr(variable, "missing_value", [])).tolist()
+    with np.errstate(over="ignore"):
+        as_stored = stored.dtype if stored.dtype.kind == "f" else np.float64
+        missing = np.isin(stored, np.array([x for x in fills if not isinstance(x, str | bytes)], as_stored))
+    if stored.dtype.kind == "i" and str(getattr(variable, "_Unsigned", "")).lower() == "true":
+        stored = stored.astype(f"u{stored.dtype.itemsize}")
+    scale, offset = (_number(variable, *given) for given in (("scale_factor", 1), ("add_offset", 0)))
+    return np.where(missing, np.nan, stored.astype(np.float64) * scale + offset)
+
+
+def _number(variable: Any, attribute: str, default: float) -> float:
+    try:
+        return float(np.ravel(getattr(variable, attribute, default))[0])
+    except (ValueError, IndexError):
+        raise InputError(
+            f"{variable.group().filepath()}: the {attribute} of {variable.name} is no number"
+        ) from None
+
+
 def holds_numbers(variable: Any) -> bool:
     return isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "iuf"
 

@@ -24,6 +24,11 @@ def filled(data, value, **attributes):
     return data
 
 
+def packed_as_noaa_once_did(data):
+    data.sst.attrs = {"valid_range": np.float32([-5, 40])}
+    return encoded(data, dtype="i2", scale_factor=1e-3, add_offset=25.0, missing_value=32766)
+
+
 def since_year_one(data):
     dates = [cftime.datetime(t.year, t.month, t.day) for t in data.indexes["time"]]
     units = "hours since 1-1-1 00:00:0.0"
@@ -45,6 +50,7 @@ LAYOUTS = {
         SST,
         lambda data: encoded(data, dtype="i2", scale_factor=1e-3, add_offset=25.0, _FillValue=32767),
     ),
+    "packed, with a valid range in physical units": (SST, packed_as_noaa_once_did),
     "only missing_value": (SST, lambda data: filled(data, -9.0, missing_value=np.float32(-9))),
     "missing_value of another type": (SST, lambda data: filled(data, -9.96921e36, missing_value=-9.96921e36)),
     "undeclared fill": (SST, lambda data: filled(data, -9.96921e36)),
@@ -69,7 +75,7 @@ def test_any_usual_layout_gives_the_same_indices(layout, fields, tmp_path):
     assert np.isnan(field.values).sum() == np.isnan(fields[product].values).sum()
     for index, expected in compute_indices(fields[product]).items():
         assert compute_indices(field)[index] == pytest.approx(
-            expected, abs=2e-4 if layout == "packed" else 1e-9
+            expected, abs=2e-4 if "packed" in layout else 1e-9
         )
 
 
