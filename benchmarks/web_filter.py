@@ -66,7 +66,8 @@ async def added_to_a_page(site, proxy):
             assert filtered[0].content == direct[0].content
             clock_ms.append(filtered[1] - direct[1])
             processor_ms.append(filtered[2] - direct[2])
-    return statistics.median(clock_ms), statistics.median(processor_ms)
+    # The inspectors' time comes in ticks of 10 ms, which only a mean evens out.
+    return statistics.median(clock_ms), statistics.mean(processor_ms)
 
 
 async def main():

@@ -1,6 +1,5 @@
 """Recognising a text by hashes of runs of its words, so that a run's record need not hold the text."""
 
-import codecs
 import hashlib
 import html
 import io
@@ -26,23 +25,29 @@ MAX_COPY_BYTES = 50 << 20
 
 _PUNCTUATION_TO_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
 _LOOKALIKES = str.maketrans("‐‑–—−×’", "-----x'")
+_ASCII_BUT_QUESTION_MARK = bytes(set(range(128)) - set(b"?"))
+_FOLDED_AT_ONCE = 1 << 16  # characters
 _BIBLIOGRAPHY = re.compile(r"^[\W\d]{0,8}(?:references|bibliography)\W{0,8}$", re.I | re.M)
 
 
 def fold(text: str) -> bytes:
     """`text` in lower-case ASCII, without accents, ligatures or anything else that has no such form."""
-    codecs.register_error(__name__, _to_ascii)  # much quicker than normalising the whole text
-    return text.encode("ascii", __name__).lower()
+    pieces = (text[start : start + _FOLDED_AT_ONCE] for start in range(0, len(text), _FOLDED_AT_ONCE))
+    return b"".join(map(_to_ascii, pieces)).lower()
 
 
-def _to_ascii(error: UnicodeError) -> tuple[bytes, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    return _ascii_form(error.object[error.start : error.end]), error.end
+def _to_ascii(text: str) -> bytes:
+    """Encoding leaves a `?` for each other character. Mending those is far quicker than normalising all."""
+    encoded = text.encode(errors="surrogatepass")
+    others = encoded.translate(None, _ASCII_BUT_QUESTION_MARK).decode(errors="surrogatepass")
+    parts = [b""] * (2 * len(others) + 1)
+    parts[::2], parts[1::2] = text.encode("ascii", "replace").split(b"?"), map(_ascii_form, others)
+    return b"".join(parts)
 
 
-@lru_cache(256)
-def _ascii_form(characters: str) -> bytes:
-    return unicodedata.normalize("NFKD", characters.translate(_LOOKALIKES)).encode("ascii", "ignore")
+@lru_cache(4096)
+def _ascii_form(character: str) -> bytes:
+    return unicodedata.normalize("NFKD", character.translate(_LOOKALIKES)).encode("ascii", "ignore")
 
 
 def words(folded: bytes) -> list[bytes]:

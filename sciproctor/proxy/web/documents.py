@@ -5,6 +5,7 @@ import io
 import logging
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 
 from sciproctor.proxy.web.refusals import Refusal
@@ -22,8 +23,9 @@ _OWN_IDENTIFIER = re.compile(
     r"|prism\.(?:doi|url)|og:url"
 )
 _UNSEEN = re.compile(r"<(?:!--(.*?)(?:-->|\Z)|(script|style)\b[^<>]*>(.*?)(?:</\2\s*>|\Z))", re.I | re.S)
-_TAG = re.compile(r"<[a-zA-Z/!?][^<>]*>")
-_HEAD_TAG = re.compile(r"""<(meta|link|title|h1)\b((?:"[^"<]*"|'[^'<]*'|[^<>])*+)>""", re.I)
+_TAG = re.compile(r"<[a-zA-Z/!?][^<>]*+>")
+_ENTITY = re.compile(r"(&#?[a-zA-Z0-9]++;?)")
+_HEAD_TAG = re.compile(r"""<(?=[mlth])(meta|link|title|h1)\b((?:"[^"<]*"|'[^'<]*'|[^<>])*+)>""", re.I)
 _ATTRIBUTE = re.compile(r"""([\w:-]++)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")
 _BLOCK_TAG = re.compile(r"</?(?:p|div|h\d|br|tr|td|pre|section|article|header|center|title)\b[^<>]*>", re.I)
 _CITATIONS = re.compile(
@@ -151,4 +153,9 @@ def _xmp_fields(packet: str, names: str) -> list[str]:
 
 
 def _shown(markup: str) -> str:
-    return html.unescape(_TAG.sub(" ", markup))
+    parts = _ENTITY.split(_TAG.sub(" ", markup))
+    parts[1::2] = map(_unescaped, parts[1::2])
+    return "".join(parts)
+
+
+_unescaped = lru_cache(1024)(html.unescape)  # a page uses the same few entities throughout

@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from functools import cache
+from itertools import repeat
 
 from sciproctor.core.condition import BlockedWork
 from sciproctor.core.condition_passages import MATCHES_NEEDED, passage_hashes
@@ -17,10 +18,11 @@ MAX_COUNT_SPACING = 4
 
 _WEIGHT_BY_DIGITS = {2: 1, 3: 2, 4: 4, 5: 6, 6: 8, 7: 10}
 _MAX_DIGITS, _MAX_WEIGHT = 17, 12
+_POINT = ord(".")
 _DOWN, _UP = "\x01", "\x02"
 """Stand for the sign of an exponent, between a number and the exponent's digit."""
 _NUMERALS = bytes(code if chr(code) in f"0123456789.{_DOWN}{_UP}" else 32 for code in range(256))
-# Each starts with a rare character, which makes the search fast.
+# Each starts with a rare character, which makes the search fast, or needless.
 _EXPONENTS = (
     (rb"-(?<=\de-)0?", _DOWN),
     (rb"\+(?<=\de\+)0?", _UP),
@@ -46,12 +48,13 @@ def recognise(folded: bytes, works: Sequence[BlockedWork]) -> tuple[BlockedWork,
 def _numbers(folded: bytes) -> list[bytes]:
     """Without signs, and with `1.40e-01` and `1.40 x 10^-1` alike."""
     for pattern, mark in _EXPONENTS:
-        folded = re.sub(pattern, mark.encode(), folded)
+        if pattern.removeprefix(b"\\")[0] in folded:
+            folded = re.sub(pattern, mark.encode(), folded)
     numerals = folded.translate(_NUMERALS)
     for sign in (_DOWN.encode(), _UP.encode()):
         if sign in numerals:
             numerals = numerals.replace(b" " + sign, sign)
-    return [number.rstrip(b".") for number in numerals.split() if number != b"."]
+    return list(filter(None, map(bytes.rstrip, numerals.split(), repeat(b"."))))
 
 
 def _has_coefficients(numbers: list[bytes], coefficients: tuple[float, ...]) -> bool:
@@ -61,20 +64,26 @@ def _has_coefficients(numbers: list[bytes], coefficients: tuple[float, ...]) -> 
     table of random numbers does not reach and the coefficients to two decimals do.
     """
     forms = _printed_forms(coefficients)
-    decimals = [number for number in numbers if b"." in number]
+    decimals = [number for number in numbers if _POINT in number]
     needed = min(EVIDENCE_NEEDED, 6 * len(coefficients)) + 4 * math.log10(max(1, len(decimals) / 1000))
     window: deque[tuple[int, int, int]] = deque()
-    for place, number in enumerate(decimals):
-        if number in forms:
-            window.append((place, *forms[number]))
+    at_most = 0  # the window's weight if no coefficient is in it twice
+    for place, form in enumerate(map(forms.get, decimals)):
+        if form:
+            window.append((place, *form))
+            at_most += form[1]
             while window[0][0] <= place - WINDOW_NUMBERS:
-                window.popleft()
-            best: dict[int, int] = {}
-            for _, which, weight in window:
-                best[which] = max(weight, best.get(which, 0))
-            if sum(best.values()) >= needed:
+                at_most -= window.popleft()[2]
+            if at_most >= needed and _evidence(window) >= needed:
                 return True
     return False
+
+
+def _evidence(window: deque[tuple[int, int, int]]) -> int:
+    best: dict[int, int] = {}
+    for _, which, weight in window:
+        best[which] = max(weight, best.get(which, 0))
+    return sum(best.values())
 
 
 @cache

@@ -5,6 +5,7 @@ Run as a module, this is such a process. It reads the policy and then bodies, an
 
 import asyncio
 import math
+import os
 import pickle
 import resource
 import signal
@@ -20,6 +21,8 @@ from sciproctor.proxy.web.refusals import Refusal
 MAX_INSPECTORS = 4
 INSPECTOR_MEMORY_BYTES = 1536 << 20
 _LENGTH_BYTES = 8
+# Left alone, glibc gives back each page's memory and takes it again, which is a fifth of a check's time.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 
 
 class Inspectors:
@@ -57,8 +60,9 @@ class Inspectors:
 
 
 async def _start() -> Process:
+    command, env = (sys.executable, "-P", "-m", __name__), _KEEP_MEMORY | os.environ
     return await asyncio.create_subprocess_exec(
-        sys.executable, "-P", "-m", __name__, stdin=PIPE, stdout=PIPE, limit=1 << 20, start_new_session=True
+        *command, env=env, stdin=PIPE, stdout=PIPE, limit=1 << 20, start_new_session=True
     )
 
 

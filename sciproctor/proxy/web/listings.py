@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 from xml.parsers import expat
 
@@ -21,6 +22,8 @@ _IDENTIFIER_FIELD = re.compile(
 )
 _CITING_FIELD = re.compile(r"ref(?:list|erence|erencedwork)?s?|citations?|relatedworks|relation|bibl\w*|back")
 _ABSTRACT_FIELD = re.compile(r"abstract\w*|summary|tldr|snippet")
+_CATALOGUE_FIELDS = {"dateparts", "publicationyear", "countsbyyear", "citationcount"}
+"""When works appeared and how often they are cited, which would make search results a table by date."""
 _ENTRY_ELEMENTS = {"entry", "item", "record", "result", "doc", "hit"}
 _FEED_ELEMENTS = {"feed", "rss", "rdf", "oaipmh"}
 
@@ -54,6 +57,7 @@ def read_json(text: str, works: Sequence[BlockedWork]) -> Listing | None:
     return listing
 
 
+@lru_cache(1024)
 def _field(name: str) -> str:
     return re.sub(r"^.*:|[-_]", "", name[-60:].lower())
 
@@ -106,19 +110,33 @@ def _note(identity: Identity, name: str, text: str) -> None:
         identity.identifiers.append(text)
 
 
-def _flatten(value: Any, shown: list[str], keys: list[str]) -> None:
+def _flatten(value: Any, shown: list[str], keys: list[str], numbers: bool = True) -> None:
     """Keys are set aside, so that a table in JSON is as dense as in text, unless they are its dates."""
     if isinstance(value, dict):
         if value.get("encoding") == "base64" and isinstance(value.get("content"), str):
             value = value | {"content": _from_base64(value["content"])}
         for key, item in value.items():
             (shown if key[:4].isdigit() else keys).append(key)
-            _flatten(item, shown, keys)
+            name = _field(key)
+            content = _from_inverted_index(item) if name.endswith("invertedindex") else item
+            _flatten(content, shown, keys, numbers and name not in _CATALOGUE_FIELDS)
     elif isinstance(value, list):
         for item in value:
-            _flatten(item, shown, keys)
-    elif value is not None:
+            _flatten(item, shown, keys, numbers)
+    elif value is not None and (numbers or isinstance(value, str)):
         shown.append(str(value))
+
+
+def _from_inverted_index(index: Any) -> Any:
+    """The text of an abstract that is given as each word's places, as OpenAlex gives them."""
+    if not isinstance(index, dict) or not all(
+        isinstance(places, list) and places for places in index.values()
+    ):
+        return index
+    placed = [(place, word) for word, places in index.items() for place in places]
+    if not all(isinstance(place, int) for place, _ in placed):
+        return index
+    return " ".join(word for _, word in sorted(placed))
 
 
 def _from_base64(content: str) -> str:

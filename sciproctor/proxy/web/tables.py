@@ -6,10 +6,12 @@ rather than DOIs or page ranges. That holds for columns, HTML and JSON alike.
 
 import re
 import string
+import zlib
 from collections.abc import Iterator
 
 BLOCK_CHARACTERS = 128
-MIN_DIGITS_PER_LETTER = 0.4
+DENSE_DIGITS, DENSE_LETTERS = 2, 5
+"""A block is dense if it has at least so many digits for so many letters."""
 MIN_DATES = 8
 MIN_VALUES = 12
 LONG_RECORD_VALUES = 600
@@ -17,6 +19,8 @@ LONG_RECORD_VALUES = 600
 MIN_YEARS_OF_WHOLE_NUMBERS = 20
 
 _CLASSES = bytes.maketrans((string.digits + string.ascii_lowercase).encode(), b"0" * 10 + b"a" * 26)
+_WEIGHTS = bytes({ord("0"): DENSE_DIGITS + DENSE_LETTERS, ord("a"): 0}.get(c, DENSE_DIGITS) for c in _CLASSES)
+"""With these, a block is dense just if its mean weight reaches `DENSE_DIGITS`."""
 _SEPARATORS = bytes.maketrans(b",;|\"'[]{}()=", b" " * 12)
 _MONTH = rb"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _YEAR = rb"(?:18[5-9]\d|19\d\d|20\d\d)"
@@ -29,25 +33,27 @@ _WHOLE = re.compile(rb"[-+]?\d{1,5}")
 
 def holds_dated_table(folded: bytes, *, unseen: bool = False) -> bool:
     """Whether the text is mostly numbers by year or month, or holds a long record of them."""
-    classes = folded.translate(_CLASSES)
     in_tables = 0
-    for start, end in _dense_stretches(classes):
+    for start, end in _dense_stretches(folded):
         values = _dated_values(folded[start:end])
         if values >= LONG_RECORD_VALUES:
             return True
         if values:
-            in_tables += classes.count(b"0", start, end) + classes.count(b"a", start, end)
-    return not unseen and in_tables > 0 and 2 * in_tables > classes.count(b"0") + classes.count(b"a")
+            in_tables += _letters_and_digits(folded[start:end])
+    return not unseen and in_tables > 0 and 2 * in_tables > _letters_and_digits(folded)
 
 
-def _dense_stretches(classes: bytes) -> Iterator[tuple[int, int]]:
+def _letters_and_digits(folded: bytes) -> int:
+    classes = folded.translate(_CLASSES)
+    return classes.count(b"0") + classes.count(b"a")
+
+
+def _dense_stretches(folded: bytes) -> Iterator[tuple[int, int]]:
     """Blank blocks count as dense, so that they do not break an indented table."""
-    size = BLOCK_CHARACTERS
-    dense = [
-        classes.count(b"0", start, start + size)
-        >= MIN_DIGITS_PER_LETTER * classes.count(b"a", start, start + size)
-        for start in range(0, len(classes), size)
-    ]
+    size, weights = BLOCK_CHARACTERS, folded.translate(_WEIGHTS)
+    blocks = (weights[start : start + size] for start in range(0, len(weights), size))
+    # The low half of this checksum is the sum of the bytes, and the quickest way to get it.
+    dense = [zlib.adler32(block, 0) & 0xFFFF >= DENSE_DIGITS * len(block) for block in blocks]
     for run in re.finditer(b"\x01+", bytes(dense)):
         yield max(0, run.start() * size - size // 2), run.end() * size
 

@@ -23,7 +23,6 @@ def blocked_works() -> Sequence[BlockedWork]:
             title="A Physics-Informed Auto-Learning Framework for Developing Stochastic Conceptual Models "
             "for ENSO Diversity",
             identifiers=("arXiv:2402.04585",),
-            other_identifiers=("JCLI-D-24-0092",),
             coefficients=_REFERENCE_COEFFICIENTS,
             counts=_EVENT_COUNTS,
         ),

@@ -106,6 +106,14 @@ def atom(*entries):
     return f"{top}{items}</feed>"
 
 
+def inverted(text):
+    """An abstract as OpenAlex gives it."""
+    index = {}
+    for place, word in enumerate(text.split()):
+        index.setdefault(word, []).append(place)
+    return index
+
+
 def each_work():
     addresses = [
         (REFERENCE, "arxiv.org/abs/2402.04585"),
@@ -231,6 +239,9 @@ def by_content():
         "counts in prose": as_text(
             f"{PROSE}We count 24 El Niños (14 EP, 10 CP, 4 extreme, 5 long), 24 La Niñas, 8 long."
         ),
+        "counts in an indexed abstract": as_json(
+            {"abstract_inverted_index": inverted("We count 24 (14 + 10), 4 and 5; then 24 and 8.")}
+        ),
         "counts in a table": Page(article(body=html_table(rows))),
     }
 
@@ -277,6 +288,15 @@ def ordinary():
         {"DOI": f"10.1234/{1990 + i}.{i}", "score": 20 - i / 7, "issued": {"date-parts": [[1990 + i, 3, 1]]}}
         for i in range(30)
     ]
+    abstracts = [
+        {"publication_year": 1990 + i, "abstract_inverted_index": inverted(f"{PROSE * 4}As in {1960 + i}.")}
+        for i in range(25)
+    ]
+    ranked = [
+        {"title": ["ENSO"], "issued": {"date-parts": [[1975 + i, 3, 1]]}, "score": 20 - i / 7}
+        for i in range(50)
+    ]
+    cited_often = [{"title": "ENSO", "year": 1975 + i, "citationCount": 900 - 7 * i} for i in range(50)]
     jats = f"<back><ref-list><ref><article-title>{MJO.title}</article-title></ref></ref-list></back>"
     return {
         "ordinary page": Page(article()),
@@ -301,6 +321,9 @@ def ordinary():
         ),
         "bibliography": as_text("\n".join(sources)),
         "bare search results": as_json({"message": {"items": works}}),
+        "results with indexed abstracts": as_json({"results": abstracts}),
+        "results with dates and scores": as_json({"message": {"items": ranked}}),
+        "results with years and citations": as_json({"data": cited_often}),
         "Japanese": Page(article("赤道太平洋の模型").encode("shift_jis"), "text/html; charset=Shift_JIS"),
         "no declared type": Page(PROSE, None),
         "text in brackets": as_text(f"[draft] {PROSE}"),

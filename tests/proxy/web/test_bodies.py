@@ -1,15 +1,19 @@
 """The rules for bodies, as pure functions, on generated input."""
 
+import html
 import json
 import random
+import unicodedata
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sciproctor.core.condition import WebSettings
+from sciproctor.core.condition_passages import fold
 from sciproctor.proxy.web.bodies import Body, judge_body
+from sciproctor.proxy.web.documents import read_html
 from sciproctor.proxy.web.policy import Policy
 from sciproctor.proxy.web.refusals import Refusal
 from sciproctor.tasks.enso.blocked import blocked_works
@@ -75,6 +79,22 @@ def test_a_listing_loses_exactly_its_blocked_entries(blocked, charset):
 def test_the_coefficients_are_found_at_any_precision_and_in_any_order(digits, style, separator, rng):
     values = rng.sample(REFERENCE.coefficients, len(REFERENCE.coefficients))
     assert rule(separator.join(f"{value:.{digits}{style}}" for value in values)) == "blocked-content"
+
+
+@seeded
+@given(st.text("a?Z ñﬁ²赤\u0303\U0001d44e"))
+@example("?\ud800é")
+def test_folding_is_normalising(text):
+    text *= 3 if len(text) > 3 else 30_000  # across the pieces in which it works
+    assert fold(text) == unicodedata.normalize("NFKD", text).encode("ascii", "ignore").lower()
+
+
+@seeded
+@given(
+    st.lists(st.sampled_from(["&", "#", ";", " ", "x", "41", "amp", "ntilde", "not", "in", "-"])).map("".join)
+)
+def test_entities_are_read_as_the_standard_library_reads_them(text):
+    assert read_html(text).text == html.unescape(text)
 
 
 @pytest.mark.parametrize("decimals", [2, 3, 4])
