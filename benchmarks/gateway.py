@@ -137,25 +137,23 @@ async def long_run(calls, api_base):
                 )
 
 
-async def measure(calls, bases):
-    for wire, model in [
-        (wire, MODELS[spoken]) for wire in ("chat", "messages") for spoken in ("chat", "messages")
-    ]:
-        if (wire, model) != (
-            "messages",
-            MODELS["chat"],
-        ):  # LiteLLM alone would not send this to a chat server
-            await overhead(wire, model, bases[model])
-    await long_run(calls, bases[MODELS["chat"]])
+async def measure(calls, only, bases):
+    if only != "long_run":
+        # LiteLLM alone would not send a Messages request to a chat server, so that pair has no comparison.
+        for wire, spoken in [("chat", "chat"), ("chat", "messages"), ("messages", "messages")]:
+            await overhead(wire, MODELS[spoken], bases[MODELS[spoken]])
+    if only != "overhead":
+        await long_run(calls, bases[MODELS["chat"]])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=30_000)
-    calls = parser.parse_args().calls
+    parser.add_argument("--only", choices=["overhead", "long_run"])
+    given = parser.parse_args()
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=provide, args=(theirs,), daemon=True).start()
-    asyncio.run(measure(calls, ours.recv()))
+    asyncio.run(measure(given.calls, given.only, ours.recv()))
     ours.send("stop")
 
 
