@@ -56,7 +56,7 @@ class Lease:
         return self
 
     def check(self) -> None:
-        """Raise `LeaseLost` if the lease now names another process."""
+        """Raise `LeaseLost` if another process has taken the lease, even if it has since released it."""
         if _read_holder(self._run) not in (self._holder, {}):
             raise LeaseLost(f"another machine has taken over {self._run}")
 
@@ -65,7 +65,7 @@ class Lease:
         self._renewer.join()
         with suppress(OSError, LeaseLost):
             self.check()
-            self._write({})
+            self._write({"released": True})
         os.close(self._file)
 
     def _write(self, holder: dict[str, Any]) -> None:

@@ -131,3 +131,14 @@ def test_a_driver_that_lost_its_lease_writes_nothing(tmp_path):
         with pytest.raises(LeaseLost):
             log.append(Notice(message="late"))
     assert (messages(tmp_path), is_driven(tmp_path)) == ([], True)
+
+
+def test_a_lost_lease_stays_lost_once_the_other_driver_is_done(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    with Lease(tmp_path / "elsewhere"):
+        pass
+    with Lease(tmp_path) as lease, EventLog(tmp_path, guard=lease.check) as log:
+        (tmp_path / "lease").write_bytes((tmp_path / "elsewhere/lease").read_bytes())
+        with pytest.raises(LeaseLost):
+            log.append(Notice(message="late"))
+    assert (messages(tmp_path), is_driven(tmp_path)) == ([], False)

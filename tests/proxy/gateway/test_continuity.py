@@ -49,6 +49,15 @@ async def test_malformed_arguments_reach_the_client_and_break_no_later_call(tmp_
     assert json.dumps('{"command": "ls') in json.dumps(first)
 
 
+@pytest.mark.parametrize("wire", ["messages", "gemini"])
+@pytest.mark.parametrize("number", ["NaN", "Infinity", "1e999"])
+async def test_arguments_with_a_number_that_json_lacks_are_malformed(tmp_path, wire, number):
+    async with rig(tmp_path, in_turn(Reply(calls=[Call("bash", f'{{"timeout": {number}}}')]), FINE)) as r:
+        first = await r.post(wire, opening(wire))
+        await r.post(wire, follow_up(wire, opening(wire), first))
+    assert "malformed_arguments" in json.dumps(first, allow_nan=False)
+
+
 @pytest.mark.parametrize("model", MODELS.values())
 @pytest.mark.slow
 async def test_custom_and_namespaced_tools_work_with_any_model(tmp_path, model):

@@ -1,6 +1,7 @@
 """What the wire formats share."""
 
 import json
+import math
 import secrets
 from collections.abc import Iterable
 from typing import Any
@@ -64,10 +65,17 @@ def arguments_of(call: Json) -> Json:
     """A chat tool call's arguments as an object. Malformed ones are kept as text, for the tool to refuse."""
     text = call["function"].get("arguments") or "{}"
     try:
-        arguments = json.loads(text)
+        arguments = json.loads(text, parse_constant=_finite, parse_float=_finite)
     except (ValueError, RecursionError):
         arguments = None
     return arguments if isinstance(arguments, dict) else {MALFORMED: text}
+
+
+def _finite(text: str) -> float:
+    """Python reads `NaN` and `Infinity`, which no client or provider would take back."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a number")
+    return number
 
 
 def json_schema_format(schema: Json | None, name: str = "reply") -> Json | None:
