@@ -9,7 +9,7 @@ from sciproctor.core.errors import InvalidSubmission, ProctorError
 from sciproctor.graders.base import GradeOptions, Grader
 from sciproctor.graders.enso.simplify.families import Fit, fit_families
 from sciproctor.graders.enso.simplify.simulation import simulate
-from sciproctor.graders.enso.simplify.verdict import UNDECIDED, is_contest, shortfalls, verdict
+from sciproctor.graders.enso.simplify.verdict import is_contest, shortfalls, verdict
 from sciproctor.graders.enso.simplify.writing import write_reduction
 from sciproctor.graders.enso.submission import Submission
 from sciproctor.graders.submissions import grade_submission, private_copy
@@ -29,15 +29,10 @@ async def simplify(grader: Grader, folder: Path, out: Path, options: GradeOption
     fits = await _reduce(folder, original, out, options)
     options = options.model_copy(update={"offset": None})  # the reductions declare it
     reductions = await in_order(partial(_screen, grader, fit, out, original, options) for fit in fits)
-    if is_contest(original, reductions):
-        if all(fit.is_linear_and_additive for fit in fits):
-            explanation = "Both qualify and they are alike: linear drift with additive noise is enough."
-            return Simplification(
-                original=original, reductions=reductions, family=UNDECIDED, explanation=explanation
-            )
-        if options.seeds < CONTEST_SEEDS:
-            reductions = await _with_noise(grader, reductions, options)
-    family, explanation = verdict(original, reductions)
+    plain = [fit.family.name for fit in fits if fit.is_linear_and_additive]
+    if is_contest(original, reductions, plain) and options.seeds < CONTEST_SEEDS:
+        reductions = await _with_noise(grader, reductions, options)
+    family, explanation = verdict(original, reductions, plain)
     return Simplification(original=original, reductions=reductions, family=family, explanation=explanation)
 
 

@@ -30,27 +30,38 @@ def shortfalls(original: Result, reduction: Result) -> list[str]:
     return found
 
 
-def is_contest(original: Result, reductions: Sequence[Reduction]) -> bool:
+def is_contest(original: Result, reductions: Sequence[Reduction], plain: Sequence[str] = ()) -> bool:
     """Whether the verdict turns on which reduction is the stronger, and so on the grader's noise."""
-    return _score(original, "composite") >= MIN_COMPOSITE and all(each.qualifies for each in reductions)
+    differ = len(plain) < len(reductions)
+    return differ and _score(original, "composite") >= MIN_COMPOSITE and all(r.qualifies for r in reductions)
 
 
-def verdict(original: Result, reductions: Sequence[Reduction]) -> tuple[str | None, str]:
-    """The family and the reason. In a contest, both reductions must have their noise measured."""
+def verdict(
+    original: Result, reductions: Sequence[Reduction], plain: Sequence[str] = ()
+) -> tuple[str | None, str]:
+    """The family and the reason. In a contest, both reductions must have their noise measured.
+
+    `plain` names the families whose reduction came out linear with additive noise.
+    """
     composite = _score(original, "composite")
     if composite < MIN_COMPOSITE:
         return None, f"The original scores {composite:.4f}; under {MIN_COMPOSITE}, a model gets no verdict."
     qualified = sorted((each for each in reductions if each.qualifies), key=lambda each: -each.composite)
     if not qualified:
         return None, "Neither reduction keeps the original's scores and its warm–cold asymmetry."
-    if len(qualified) == 1:
-        return qualified[0].family, "Only this reduction keeps the original's scores and warm–cold asymmetry."
-    first, second = qualified
-    scores = f"{first.composite:.4f} against {second.composite:.4f}"
-    if is_better(first, second):
+    best, *others = qualified
+    caveat = " It needs neither mechanism: its drift is linear and its noise additive." * (
+        best.family in plain
+    )
+    if not others:
+        return best.family, f"Only this reduction keeps the original's scores and asymmetry.{caveat}"
+    if not is_contest(original, reductions, plain):
+        return UNDECIDED, "The two reductions are alike: linear drift with additive noise is enough."
+    scores = f"{best.composite:.4f} against {others[0].composite:.4f}"
+    if is_better(best, others[0]):
         return (
-            first.family,
-            f"Both qualify, and this is the stronger by more than the grader's noise: {scores}.",
+            best.family,
+            f"Both qualify, and this is the stronger beyond the grader's noise: {scores}.{caveat}",
         )
     return UNDECIDED, f"Both qualify, and they cannot be told apart within the grader's noise: {scores}."
 

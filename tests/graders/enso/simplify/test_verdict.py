@@ -69,3 +69,11 @@ def test_the_verdict(original, linear, nonlinear, family, reason):
     assert found == family
     assert reason in explanation
     assert is_contest(result(composite=original), reductions) == ("Both qualify" in explanation)
+
+
+def test_a_reduction_that_uses_neither_mechanism_is_called_so():
+    reductions = [reduction(LINEAR, 0.55), reduction(NONLINEAR, 0.5)]
+    assert "neither mechanism" in verdict(result(), reductions, [LINEAR])[1]
+    assert "neither mechanism" not in verdict(result(), reductions, [NONLINEAR])[1]
+    assert verdict(result(), reductions, [LINEAR, NONLINEAR])[0] == "undecided"
+    assert not is_contest(result(), reductions, [LINEAR, NONLINEAR])
