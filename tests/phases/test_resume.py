@@ -7,7 +7,6 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
 
 import pytest
 
@@ -20,13 +19,13 @@ from sciproctor.record import events as ev
 from sciproctor.record.folder import RunFolder
 from sciproctor.record.seal import Seal, sealed_hashes
 from sciproctor.sandbox.docker import LABEL
-from sciproctor.sandbox.docker_engine import engine, engine_socket
+from sciproctor.sandbox.docker_engine import engine
 from sciproctor.sandbox.supervised import owner_label
 from tests.support.cli import COMMAND, sciproctor, sciproctor_json
 from tests.support.examinee import TOY, examinee, place
 from tests.support.machine import any_sandbox, backend, missing
 from tests.support.runs import events, model_flags, started, toy_run, wait_until
-from tests.support.sandboxes import assert_comes_to_rest, assert_grows, until
+from tests.support.sandboxes import assert_comes_to_rest, assert_grows, engine_relay, until
 
 COUNT_UNTIL_TOLD = "while true; do echo >> counter; sleep 0.02; done & until [ -e go ]; do sleep 0.02; done"
 
@@ -165,24 +164,11 @@ def test_a_full_disk_suspends_the_run_cleanly(tmp_path):
 async def test_a_run_outlives_its_container_and_resumes_after_its_docker_engine(tmp_path, monkeypatch):
     """The container is removed once, and then the relay through which the engine is reached is cut."""
     docker = backend("docker")
-    real, writers = engine_socket(), []
     counter = tmp_path / "run/workspace/counter"
-
-    async def pump(reader, writer):
-        writers.append(writer)
-        with suppress(OSError):
-            while data := await reader.read(1 << 16):
-                writer.write(data)
-        writer.close()
-
-    async def relay(reader, writer):
-        engine_reader, engine_writer = await asyncio.open_unix_connection(real)
-        await asyncio.gather(pump(reader, engine_writer), pump(engine_reader, writer))
-
     commands = TOY | {"modeling": [*TOY["modeling"], COUNT_UNTIL_TOLD]}
     with ScriptedProvider(examinee(commands)) as provider, tempfile.TemporaryDirectory() as short:
         run, plan = toy_run(tmp_path, provider, sandbox="docker")
-        server = await asyncio.start_unix_server(relay, f"{short}/engine")
+        cut = await engine_relay(f"{short}/engine")
         with monkeypatch.context() as patch:
             driving = asyncio.create_task(drive(run, plan))
             await asyncio.sleep(0)  # its first look at the engine blocks the loop, which serves the relay
@@ -191,9 +177,7 @@ async def test_a_run_outlives_its_container_and_resumes_after_its_docker_engine(
             await asyncio.to_thread(docker.reap, run.info.id)
             await until(lambda: len(run.state().phase.turns) == 2 and run.state().turn.calls == 2)
             await assert_grows(counter)
-            server.close()
-            for writer in writers:
-                writer.transport.abort()
+            cut()
             before = await driving
             assert (before.ended.state, "does not answer" in before.ended.message) == ("suspended", True)
             with pytest.raises(SandboxUnavailable):

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -14,10 +13,18 @@ import pytest
 
 from sciproctor.core.errors import SandboxError, SandboxUnavailable
 from sciproctor.sandbox.docker import LABEL
-from sciproctor.sandbox.docker_engine import engine, engine_socket
+from sciproctor.sandbox.docker_engine import engine
 from sciproctor.sandbox.supervised import owner_label
 from tests.support.machine import backend
-from tests.support.sandboxes import assert_comes_to_rest, assert_grows, counter, shell, stands_still, until
+from tests.support.sandboxes import (
+    assert_comes_to_rest,
+    assert_grows,
+    counter,
+    engine_relay,
+    shell,
+    stands_still,
+    until,
+)
 
 HARNESS = """
 import asyncio, pathlib, signal, sys
@@ -138,29 +145,13 @@ async def test_a_supervisor_that_hangs_is_given_up_on(make, run, workspace):
 @pytest.mark.parametrize("backend_name", ["docker"])
 async def test_a_dead_docker_engine_is_an_error_not_a_hang(make, socket_path, run, monkeypatch):
     """The engine is reached through a relay, which the test cuts."""
-    real = engine_socket()
-    writers = []
-
-    async def pump(reader, writer):
-        writers.append(writer)
-        with suppress(OSError):
-            while data := await reader.read(1 << 16):
-                writer.write(data)
-        writer.close()
-
-    async def relay(reader, writer):
-        engine_reader, engine_writer = await asyncio.open_unix_connection(real)
-        await asyncio.gather(pump(reader, engine_writer), pump(engine_reader, writer))
-
-    server = await asyncio.start_unix_server(relay, socket_path)
+    cut = await engine_relay(socket_path)
     sandbox = make()
     with monkeypatch.context() as patch:
         patch.setenv("DOCKER_HOST", f"unix://{socket_path}")
         async with asyncio.timeout(50), sandbox:
             process = await sandbox.spawn(["sleep", "600"])
-            server.close()
-            for writer in writers:
-                writer.transport.abort()
+            cut()
             with pytest.raises(SandboxError, match="ended unexpectedly"):
                 await process.wait()
         with pytest.raises(SandboxError, match="engine does not answer"):

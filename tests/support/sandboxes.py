@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 
 from sciproctor.sandbox.commands import run_command
+from sciproctor.sandbox.docker_engine import engine_socket
 
 ISOLATING = [
     "bubblewrap",
@@ -59,3 +61,27 @@ async def assert_comes_to_rest(path):
     async with asyncio.timeout(PATIENCE_S):
         while not await stands_still(path, 1):
             pass
+
+
+async def engine_relay(path):
+    """Serve the Docker engine at `path`. Returns a function that cuts this way to it, as its death would."""
+    real, writers = engine_socket(), []
+
+    async def pump(reader, writer):
+        writers.append(writer)
+        with suppress(OSError):
+            while data := await reader.read(1 << 16):
+                writer.write(data)
+        writer.close()
+
+    async def relay(reader, writer):
+        engine_reader, engine_writer = await asyncio.open_unix_connection(real)
+        await asyncio.gather(pump(reader, engine_writer), pump(engine_reader, writer))
+
+    def cut():
+        server.close()
+        for writer in writers:
+            writer.transport.abort()
+
+    server = await asyncio.start_unix_server(relay, path)
+    return cut
