@@ -18,6 +18,16 @@ if TYPE_CHECKING:
 
 DEFAULT_TASK = "enso"
 
+ExamOption = Annotated[
+    str | None, typer.Option("--task", metavar="NAME", help="The exam: enso, or for a run its own.")
+]
+OffsetOption = Annotated[
+    int | None,
+    typer.Option(metavar="MONTHS", help="Shift the model's calendar, whatever meta.json says."),
+]
+TimeLimitOption = Annotated[str | None, typer.Option(metavar="TIME", help="For each test (30m).")]
+MemoryOption = Annotated[str | None, typer.Option(metavar="SIZE", help="For each test (4G).")]
+
 
 def register(app: typer.Typer) -> None:
     app.command()(grade)
@@ -27,22 +37,17 @@ def grade(
     target: Annotated[
         str, typer.Argument(metavar="SUBMISSION|RUN|reference", help="What to grade.", show_default=False)
     ],
-    task: Annotated[
-        str | None, typer.Option("--task", metavar="NAME", help="The exam: enso, or for a run its own.")
-    ] = None,
+    task: ExamOption = None,
     data: DataOption = None,
     sandbox: SandboxOption = "auto",
-    offset: Annotated[
-        int | None,
-        typer.Option(metavar="MONTHS", help="Shift the model's calendar, whatever meta.json says."),
-    ] = None,
+    offset: OffsetOption = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="Repeat with N seeds, for a mean and sd.")] = 1,
     sequential: Annotated[
         bool, typer.Option("--sequential", help="Take no shortcut: compute the free run step by step.")
     ] = False,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Tests at once (one for each core).")] = None,
-    time_limit: Annotated[str | None, typer.Option(metavar="TIME", help="For each test (30m).")] = None,
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="For each test (4G).")] = None,
+    time_limit: TimeLimitOption = None,
+    memory: MemoryOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score a submission, every checkpoint of a run, or one of the task's own models.

@@ -10,6 +10,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sciproctor.cli.grade import (
+    DEFAULT_TASK,
+    ExamOption,
+    MemoryOption,
+    OffsetOption,
+    TimeLimitOption,
+    find_submission,
+    grading_progress,
+)
 from sciproctor.cli.options import DataOption, JsonOption, SandboxOption
 
 if TYPE_CHECKING:
@@ -36,22 +45,17 @@ def simplify(
     target: Annotated[
         str, typer.Argument(metavar="SUBMISSION|RUN|reference", help="What to simplify.", show_default=False)
     ],
-    task: Annotated[
-        str | None, typer.Option("--task", metavar="NAME", help="The exam: enso, or for a run its own.")
-    ] = None,
+    task: ExamOption = None,
     data: DataOption = None,
     sandbox: SandboxOption = "auto",
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="A new or empty folder for the reductions (NAME-simplified)."),
     ] = None,
-    offset: Annotated[
-        int | None,
-        typer.Option(metavar="MONTHS", help="Shift the model's calendar, whatever meta.json says."),
-    ] = None,
+    offset: OffsetOption = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="Screen on the mean scores of N seeds.")] = 1,
-    time_limit: Annotated[str | None, typer.Option(metavar="TIME", help="For each test (30m).")] = None,
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="For each test (4G).")] = None,
+    time_limit: TimeLimitOption = None,
+    memory: MemoryOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Refit a model within each of two simple families, to tell which mechanism it relies on.
@@ -60,7 +64,6 @@ def simplify(
     """
     import asyncio
 
-    from sciproctor.cli.grade import grading_progress
     from sciproctor.cli.output import console, print_json
     from sciproctor.core.config import validate
     from sciproctor.graders.base import GradeOptions
@@ -88,7 +91,6 @@ def simplify(
 
 
 def _submission(target: str, task_name: str | None, data: str | None, options: "GradeOptions") -> _Subject:
-    from sciproctor.cli.grade import DEFAULT_TASK, find_submission
     from sciproctor.sandbox.choose import choose_backend
     from sciproctor.tasks.lookup import load_task
 
