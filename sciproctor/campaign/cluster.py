@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sciproctor.campaign import worker as on_worker
-from sciproctor.campaign.cores import usable_cores
 from sciproctor.campaign.design import Campaign
 from sciproctor.campaign.worker import Exit
 from sciproctor.core.errors import InputError, ProctorError
+from sciproctor.core.machine import usable_cores
 
 if TYPE_CHECKING:
     from distributed import Client, Future

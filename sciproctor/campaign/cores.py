@@ -13,12 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sciproctor.core.files import locked
-
-
-def usable_cores() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(os.getpid()))
-    return list(range(os.cpu_count() or 1))
+from sciproctor.core.machine import usable_cores
 
 
 @contextmanager

@@ -5,10 +5,10 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from sciproctor.campaign.cores import usable_cores
 from sciproctor.campaign.file import CampaignFile
 from sciproctor.campaign.folder import CampaignFolder
 from sciproctor.campaign.runs import CampaignRun
+from sciproctor.core.machine import usable_cores
 
 
 class RunSummary(BaseModel):

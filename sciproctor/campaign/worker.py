@@ -13,8 +13,9 @@ from enum import IntEnum
 from importlib.metadata import version
 from pathlib import Path
 
-from sciproctor.campaign.cores import pinned, taken_cores, usable_cores
+from sciproctor.campaign.cores import pinned, taken_cores
 from sciproctor.core.errors import InputError
+from sciproctor.core.machine import usable_cores
 from sciproctor.record.lease import EXPIRES_AFTER_S
 from sciproctor.sandbox.choose import choose_backend
 

@@ -1,11 +1,11 @@
 """How many tests run at once. All gradings on one event loop share the limit."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
+from sciproctor.core.machine import usable_cores
 from sciproctor.graders.base import GradeOptions
 
 
@@ -19,9 +19,7 @@ _in_use: WeakValueDictionary[tuple[int, int], _Slots] = WeakValueDictionary()
 
 
 def job_count(options: GradeOptions) -> int:
-    if options.jobs:
-        return options.jobs
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return options.jobs or len(usable_cores())
 
 
 @asynccontextmanager

@@ -16,6 +16,7 @@ from sciproctor.core.conditions import load_condition
 from sciproctor.core.config import validate
 from sciproctor.core.errors import InputError
 from sciproctor.core.files import sha256_file
+from sciproctor.core.machine import usable_cores
 from sciproctor.core.settings import PUBLISHED_CPUS, PUBLISHED_MEMORY_BYTES, Limits, RunSettings
 from sciproctor.core.units import format_size
 from sciproctor.phases.prompts import template_texts
@@ -149,15 +150,10 @@ def given_hashes(exam: Exam) -> dict[str, str]:
     return hashes | {f"data/{path.relative_to(exam.data)}": sha256_file(path) for path in data}
 
 
-def usable_cpus() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-
-
 def for_this_machine(settings: RunSettings) -> RunSettings:
     """With a sandbox that runs here, and no more cores and memory than there are."""
     backend = choose_backend(settings.sandbox, trusted=settings.agent.scaffold == "baseline")
-    cpus = float(min(settings.cpus, usable_cpus()))
+    cpus = float(min(settings.cpus, len(usable_cores())))
     memory = min(settings.memory, psutil.virtual_memory().total)
     return settings.model_copy(update={"sandbox": backend.name, "cpus": cpus, "memory": memory})
 

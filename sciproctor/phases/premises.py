@@ -1,13 +1,13 @@
 """What a run's sandbox is made of: its folders, and its ways out."""
 
-import socket
 import stat
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from sciproctor.core.files import write_atomic
+from sciproctor.core.machine import free_ports
 from sciproctor.phases.plan import Plan
 from sciproctor.proxy.gateway.interface import ModelClient, RunControl
 from sciproctor.record.folder import RunFolder
@@ -66,7 +66,7 @@ class Premises:
         self._mounts += await self._plan.scaffold.install(self._plan.backend)
         async with AsyncExitStack() as stack:
             private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="run-")))
-            gateway_port, web_port = _free_ports(2)
+            gateway_port, web_port = free_ports(2)
             if control:
                 await self._open_gateway(stack, log, control, gateway_port, private)
             await self._open_filter(stack, log, web_port, private)
@@ -105,12 +105,3 @@ class Premises:
             content.decode(errors="replace") for name, content in exam.files.items() if name.endswith(".md")
         ]
         return "\n".join([*texts, *(phase.brief for phase in exam.phases)])
-
-
-def _free_ports(count: int) -> Sequence[int]:
-    """Ports that are free on the host too, since a sandbox that isolates nothing shares its loopback."""
-    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports

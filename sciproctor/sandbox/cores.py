@@ -1,17 +1,11 @@
 """Giving a sandbox cores of its own, where there is no CPU quota to give it."""
 
 import math
-import os
 import random
 import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-
-
-def usable_cores() -> list[int]:
-    """Empty outside Linux, where a process cannot be pinned."""
-    return sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
 
 
 class CoreClaim:
@@ -23,7 +17,7 @@ class CoreClaim:
     def __init__(self, cpus: float, usable: Sequence[int]) -> None:
         self._held: dict[int, socket.socket] = {}
         wanted = math.ceil(cpus)
-        if not 0 < wanted < len(usable):
+        if sys.platform != "linux" or not 0 < wanted < len(usable):  # only Linux pins processes
             return
         # From a random core on, since harnesses in different containers cannot see each other's claims.
         first = random.SystemRandom().randrange(len(usable))

@@ -15,8 +15,9 @@ from typing import IO
 
 import psutil
 
+from sciproctor.core.machine import usable_cores
 from sciproctor.sandbox.base import SandboxSpec
-from sciproctor.sandbox.cores import CoreClaim, usable_cores
+from sciproctor.sandbox.cores import CoreClaim
 from sciproctor.sandbox.runtime import last_lines, runtime_versions
 from sciproctor.sandbox.supervised import (
     MAX_ERROR_BYTES,

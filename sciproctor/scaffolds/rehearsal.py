@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from sciproctor.core.agent import AgentSettings
 from sciproctor.core.errors import ProctorError, SandboxError
 from sciproctor.core.files import cache_dir
+from sciproctor.core.machine import free_ports
 from sciproctor.proxy.gateway.gateway import Gateway
 from sciproctor.proxy.scripted import Script, ScriptedProvider
 from sciproctor.record.events import TurnEnded, TurnStarted
@@ -116,13 +116,8 @@ async def rehearsal(agent: AgentSettings, backend: type[Sandbox], script: Script
         for mount in mounts:
             mount.source.mkdir()
         mounts += await scaffold.install(backend)
-        services = {_free_port(): Path(sockets, "gateway")} if scaffold.calls_from_sandbox else {}
+        services = {free_ports(1)[0]: Path(sockets, "gateway")} if scaffold.calls_from_sandbox else {}
         url = next((f"http://127.0.0.1:{port}" for port in services), None)
         spec = SandboxSpec(folder.name, mounts, workdir=WORKSPACE, home=HOME, services=services)
         async with gateway.serve(Path(sockets, "gateway")), backend(spec) as sandbox:
             yield Rehearsal(scaffold, sandbox, provider, log, gateway, url)
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])

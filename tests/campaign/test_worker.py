@@ -6,11 +6,12 @@ from importlib.metadata import version
 
 import pytest
 
-from sciproctor.campaign.cores import pinned, taken_cores, usable_cores
+from sciproctor.campaign.cores import pinned, taken_cores
 from sciproctor.campaign.design import load_campaign
 from sciproctor.campaign.folder import CampaignFolder
 from sciproctor.campaign.job import drive
 from sciproctor.campaign.worker import Exit, inspect
+from sciproctor.core.machine import usable_cores
 from sciproctor.record.lease import RunInUse
 from tests.support.campaigns import toy_campaign
 

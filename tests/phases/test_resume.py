@@ -23,6 +23,7 @@ from sciproctor.sandbox.docker_engine import engine
 from sciproctor.sandbox.supervised import owner_label
 from tests.support.cli import COMMAND, sciproctor, sciproctor_json
 from tests.support.examinee import TOY, examinee, place
+from tests.support.forked import forked
 from tests.support.machine import any_sandbox, backend, missing
 from tests.support.runs import events, model_flags, started, toy_run, wait_until
 from tests.support.sandboxes import assert_comes_to_rest, assert_grows, engine_relay, until
@@ -97,14 +98,15 @@ def test_twenty_kills_at_random_moments_lose_no_checkpoint(tmp_path):
             command = [*toy_flags(provider, folder, turns=3), "--limit", "attempts=9"]
             for _ in range(4):
                 lines = len(events(folder, ev.Event)) + chance.randint(1, 12)
-                with started(*command) as process:
-                    wait_until(lambda: len(events(folder, ev.Event)) >= lines, process)  # noqa: B023
+                with forked(*command):
+                    wait_until(lambda: len(events(folder, ev.Event)) >= lines)  # noqa: B023
                     time.sleep(chance.uniform(0, 0.01))
                 run = RunFolder.open(folder)
                 kills.append((run.status().state, run.status().phase))
                 kept |= {checkpoint.number: checkpoint.digest for checkpoint in run.state().checkpoints}
                 command = ["resume", folder, "--no-grade"]
-            sciproctor(*command)
+            with forked(*command) as process:
+                process.join()
             state = run.state()
             assert (state.ended.state, state.phase.settled_turns, state.flags) == ("complete", 3, [])
             on_disk = {

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from sciproctor.sandbox.cores import CoreClaim, usable_cores
+from sciproctor.core.machine import usable_cores
+from sciproctor.sandbox.cores import CoreClaim
 from tests.support.sandboxes import PATIENCE_S, python, shell
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux pins processes")
