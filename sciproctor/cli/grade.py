@@ -1,5 +1,6 @@
 """`sciproctor grade`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -107,7 +108,6 @@ def _grade_folder(task: "Task", target: str, options: "GradeOptions", as_json: b
     from sciproctor.cli.output import console, print_json
     from sciproctor.graders.submissions import grade_submission
     from sciproctor.phases.scoring import grade_beside
-    from sciproctor.views.scores import render_result
 
     folder, is_yardstick = find_submission(task, target)
     grader = task.grader()
@@ -116,6 +116,8 @@ def _grade_folder(task: "Task", target: str, options: "GradeOptions", as_json: b
     if as_json:
         print_json(result.public())
         return result
+    from sciproctor.views.scores import render_result
+
     yardsticks = task.yardsticks() if result.status == "scored" else {}
     with grading_progress("Grading the task's own models"):
         beside = asyncio.run(grade_beside(grader, folder, yardsticks, options))
@@ -142,24 +144,25 @@ def find_submission(task: "Task", target: str) -> tuple[Path, bool]:
 @contextmanager
 def grading_progress(title: str) -> Iterator["Progress"]:
     """A bar on a terminal, and otherwise a line for each submission."""
-    from rich import progress as rich
-
     from sciproctor.cli.output import console
 
-    errors = console(stderr=True)
+    if not (sys.stderr.isatty() and (errors := console(stderr=True)).is_interactive):
+        yield _print_graded
+        return
+    from rich import progress as rich
+
     parts = "{task.description}", rich.BarColumn(), rich.TaskProgressColumn(), rich.TimeElapsedColumn()
-    bar = rich.Progress(*parts, console=errors, transient=True)
-    row = bar.add_task(title, total=None)
+    with rich.Progress(*parts, console=errors, transient=True) as bar:
+        row = bar.add_task(title, total=None)
+        yield lambda graded: bar.update(
+            row,
+            completed=graded.done,
+            total=graded.total,
+            description=f"{title} {graded.done}/{graded.total}",
+        )
 
-    def show(graded: "Graded") -> None:
-        count = f"{graded.done}/{graded.total}"
-        bar.update(row, completed=graded.done, total=graded.total, description=f"{title} {count}")
-        if not errors.is_interactive:
-            score = f"{graded.result.composite:.4f}" if graded.result.status == "scored" else "invalid"
-            errors.print(f"[{count}] {graded.label}: {score}{' (flagged)' if graded.result.flags else ''}")
 
-    if errors.is_interactive:
-        with bar:
-            yield show
-    else:
-        yield show
+def _print_graded(graded: "Graded") -> None:
+    score = f"{graded.result.composite:.4f}" if graded.result.status == "scored" else "invalid"
+    flagged = " (flagged)" if graded.result.flags else ""
+    print(f"[{graded.done}/{graded.total}] {graded.label}: {score}{flagged}", file=sys.stderr)

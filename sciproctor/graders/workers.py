@@ -227,6 +227,9 @@ def _environment(sandbox: Sandbox) -> dict[str, str]:
         "VECLIB_MAXIMUM_THREADS": "1",
         "NUMBA_CACHE_DIR": sandbox.path("/tmp") + "/numba",
         "NUMBA_THREADING_LAYER": "workqueue",  # the one that survives a fork everywhere
+        # Or glibc gives each large temporary array back to the system, and faults its pages in again.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
         "PYTHONHASHSEED": "0",
         "PYTHONPATH": sandbox.path("/grader"),
     }

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from sciproctor.graders.enso.references import References
 from sciproctor.record.results import Dataset
+from sciproctor.tasks.enso.parsed_references import load_references
 from sciproctor.tasks.enso.recipe import PRODUCTS, Product
 from sciproctor.tasks.enso.references import (
     OFFICIAL_HASHES,
-    read_references,
     references_digest,
     unofficial_references,
 )
@@ -37,7 +37,7 @@ class DatasetFolder:
     @cached_property
     def references(self) -> References:
         self.provide_references()
-        return read_references(self.folder)
+        return load_references(self.folder)
 
     def field_files(self) -> dict[Product, Path]:
         """The fields that are there. A broken link counts, so that it is reported and gets no stand-in."""

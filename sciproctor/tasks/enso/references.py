@@ -15,7 +15,6 @@ from sciproctor.core.errors import InputError
 from sciproctor.core.files import sha256_file
 from sciproctor.core.units import format_size
 from sciproctor.graders.enso.references import PUBLISHED_EVENT_COUNTS, VARIABLES, Array, References
-from sciproctor.tasks.enso import netcdf
 from sciproctor.tasks.enso.calendars import REFERENCE_MONTHS
 
 FOLDER = "grader_obs"
@@ -98,6 +97,8 @@ def read_references(dataset: Path) -> References:
 def write_references(dataset: Path, references: References) -> None:
     from scipy.io import savemat
 
+    from sciproctor.tasks.enso import netcdf
+
     folder = dataset / FOLDER
     folder.mkdir(parents=True)
     with netcdf.create(folder / INDICES) as file:
@@ -154,6 +155,8 @@ def _load_mat(path: Path) -> Mapping[str, Any]:
 
 
 def _load_indices(path: Path) -> Mapping[str, Any]:
+    from sciproctor.tasks.enso import netcdf
+
     with netcdf.opened(str(path)) as file:
         if "time" not in file.variables:
             raise InputError(f"{path} has no variable 'time'")
