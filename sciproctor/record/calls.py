@@ -8,9 +8,11 @@ agent which rewrites its history does not store a large output twice.
 
 import hashlib
 import json
+import pickle
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 from sciproctor.record.blobs import Blobs
 from sciproctor.record.events import AnyEvent, ModelCall, Usage, Wire
@@ -19,14 +21,24 @@ from sciproctor.record.log import EventLog
 CONVERSATION_KEY = {"chat": "messages", "responses": "input", "messages": "messages", "gemini": "contents"}
 LONG_STRING_CHARS = 8192
 _REMEMBERED_PREFIXES = 50_000
+_REMEMBERED_ITEMS = 10_000
 _MARKER = "cache_control"
 _BLOB = "$blob"
+
+
+class _Summary(NamedTuple):
+    """Of one item of a conversation."""
+
+    digest: bytes
+    """The same wherever its cache markers are, and whatever the order of its keys."""
+    markers: list[Any]
 
 
 class CallWriter:
     def __init__(self, log: EventLog) -> None:
         self._log = log
         self._latest_with_prefix: OrderedDict[bytes, int] = OrderedDict()
+        self._summaries: dict[bytes, _Summary] = {}
 
     def write(
         self,
@@ -40,9 +52,10 @@ class CallWriter:
     ) -> ModelCall:
         """Log an answered request. `request` and `reply` are plain JSON values, and are left unchanged."""
         head, key = dict(request), CONVERSATION_KEY[wire]
-        markers: list[Any] = []
-        items = _unmarked(head.pop(key), [], markers) if isinstance(head.get(key), list) else []
-        prefixes = list(_prefix_hashes(wire, items))
+        items = head.pop(key) if isinstance(head.get(key), list) else []
+        summaries = [self._summary(item) for item in items]
+        markers = [[[n, *path], marker] for n, item in enumerate(summaries) for path, marker in item.markers]
+        prefixes = list(_prefix_hashes(wire, summaries))
         known = self._latest_with_prefix
         shared = next((n for n in range(len(items), 0, -1) if prefixes[n - 1] in known), 0)
         blobs = self._log.blobs
@@ -51,7 +64,7 @@ class CallWriter:
             head=blobs.put(json.dumps(stow(head, blobs)).encode()),
             parent=known[prefixes[shared - 1]] if shared else None,
             shared=shared,
-            items=stow(items[shared:], blobs),
+            items=stow(_unmarked(items[shared:], [], []), blobs),
             markers=markers,
             reply=stow(reply, blobs),
             usage=usage,
@@ -65,6 +78,17 @@ class CallWriter:
         while len(known) > _REMEMBERED_PREFIXES:
             known.popitem(last=False)
         return call
+
+    def _summary(self, item: Any) -> _Summary:
+        """Every call repeats the items of the one before, and a pickle is the quickest exact mark of one."""
+        seen = hashlib.sha256(pickle.dumps(item)).digest()
+        if seen not in self._summaries:
+            if len(self._summaries) >= _REMEMBERED_ITEMS:
+                self._summaries.clear()
+            markers: list[Any] = []
+            text = json.dumps(_unmarked(item, [], markers), sort_keys=True)
+            self._summaries[seen] = _Summary(hashlib.sha256(text.encode()).digest(), deepcopy(markers))
+        return self._summaries[seen]
 
 
 def rebuild_requests(events: Iterable[AnyEvent], blobs: Blobs) -> Iterator[tuple[ModelCall, dict[str, Any]]]:
@@ -118,10 +142,10 @@ def _unmarked(value: Any, path: list[int | str], markers: list[Any]) -> Any:
     return {key: _unmarked(item, [*path, key], markers) for key, item in value.items() if key != _MARKER}
 
 
-def _prefix_hashes(wire: Wire, items: list[Any]) -> Iterator[bytes]:
+def _prefix_hashes(wire: Wire, items: list[_Summary]) -> Iterator[bytes]:
     running = hashlib.sha256(wire.encode())
     for item in items:
-        running.update(json.dumps(item, sort_keys=True).encode() + b"\n")
+        running.update(item.digest)
         yield running.digest()
 
 

@@ -2,11 +2,15 @@
 
 import asyncio
 import json
-from collections.abc import Iterator
+import re
+import traceback
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import NoneType
+from typing import Any
 
 from sciproctor.core.agent import ModelSettings
 from sciproctor.core.errors import ModelRefusal, RecordError
@@ -30,6 +34,7 @@ from sciproctor.record.log import EventLog
 from sciproctor.record.wire import reply_parts
 
 MAX_MESSAGE_CHARS = 2000
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class Gateway:
 
     def serve(self, socket: Path) -> AbstractAsyncContextManager[None]:
         """Answer HTTP requests in all four wire formats on a unix socket."""
-        return serve(socket, self.answer, self._traits, self._control)
+        return serve(socket, self.answer, self._report, self._traits, self._control)
 
     async def chat(self, request: Json) -> Json:
         return await self.answer("chat", request)
@@ -131,6 +136,14 @@ class Gateway:
             raise
         return _Answer(reply, usage, cost, self._since(started))
 
+    def _report(self, error: Exception) -> None:
+        """Log an error of the gateway's own, with the place where it arose."""
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        text = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}: {error}"
+        message = one_line(self._errors.text(text), MAX_MESSAGE_CHARS)
+        with suppress(RecordError):  # the run's other writers meet the same fault, and suspend it
+            self._log.append(CallFailed(cause="gateway_error", message=message))
+
     def _since(self, started: float) -> float:
         return round(self._log.uptime() - started, 3)
 
@@ -147,12 +160,24 @@ class Gateway:
 
 def _valid_unicode(request: Json) -> Json:
     """A client that cuts a tool's output through an emoji leaves half of it, which no provider accepts."""
-    text = json.dumps(request, ensure_ascii=False)
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        request = json.loads(text.encode(errors="replace"))
+    if not _is_sound([request]):
+        request = json.loads(json.dumps(request, ensure_ascii=False).encode(errors="replace"))
     return request
+
+
+def _is_sound(values: Iterable[Any]) -> bool:
+    """Whether all are plain JSON in valid Unicode. Quicker than writing them out."""
+    for value in values:
+        kind = type(value)
+        if kind is str:
+            sound = value.isascii() or not _HALF_CHARACTER.search(value)
+        elif kind is dict:
+            sound = _is_sound((*value, *value.values()))
+        else:
+            sound = _is_sound(value) if kind is list else kind in (int, float, bool, NoneType)
+        if not sound:
+            return False
+    return True
 
 
 def _fault_of_empty(reply: Json) -> ProviderFault:

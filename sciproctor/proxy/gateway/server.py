@@ -24,6 +24,7 @@ MAX_NESTING = 100
 MAX_CONCURRENT_REQUESTS = 16
 """Further requests wait unread, which bounds the memory that a sandbox can make the host use."""
 _SHUTDOWN_S = 0.05
+_CONTAINERS = frozenset({dict, list})
 
 _COUNTING: dict[str, Wire] = {
     "/messages/count_tokens": "messages",
@@ -32,13 +33,15 @@ _COUNTING: dict[str, Wire] = {
 }
 
 Answer = Callable[[Wire, Json, str | None], Awaitable[Json]]
+Report = Callable[[Exception], None]
+"""Puts an unexpected error on record."""
 
 
 @asynccontextmanager
 async def serve(
-    socket: Path, answer: Answer, traits: ModelTraits, control: RunControl
+    socket: Path, answer: Answer, report: Report, traits: ModelTraits, control: RunControl
 ) -> AsyncIterator[None]:
-    service = _Service(answer, traits, control)
+    service = _Service(answer, report, traits, control)
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_post("/{path:.*}", service.post)
     app.router.add_get("/{path:.*}", service.get)
@@ -56,8 +59,8 @@ async def serve(
 
 
 class _Service:
-    def __init__(self, answer: Answer, traits: ModelTraits, control: RunControl) -> None:
-        self._answer, self._traits, self._control = answer, traits, control
+    def __init__(self, answer: Answer, report: Report, traits: ModelTraits, control: RunControl) -> None:
+        self._answer, self._report, self._traits, self._control = answer, report, traits, control
         self._slots = asyncio.Semaphore(MAX_CONCURRENT_REQUESTS)
 
     async def get(self, request: web.Request) -> web.Response:
@@ -90,14 +93,15 @@ class _Service:
                     field = "totalTokens" if wire == "gemini" else "input_tokens"
                     return web.json_response({field: count_tokens(body)})
                 reply = await self._answer(wire, body, request.headers.get("anthropic-beta"))
+            return _deliver(wire, reply, request, body)
         except ModelRefusal as refusal:
             return _error(wire, refusal.status, str(refusal), refusal.context_overflow)
         except ProctorError as error:
             self._control.abort(error)
             return _error(wire, 503, "the run is being suspended")
         except Exception as error:
+            self._report(error)
             return _error(wire, 500, f"the gateway failed: {type(error).__name__}")
-        return _deliver(wire, reply, request, body)
 
 
 async def _read(request: web.Request) -> Json:
@@ -114,8 +118,8 @@ async def _read(request: web.Request) -> Json:
         raise ModelRefusal("the request is not a JSON object")
     level: list[Any] = [body]
     for _ in range(MAX_NESTING):
-        groups = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for group in groups for child in group if isinstance(child, (dict, list))]
+        groups = [item.values() if type(item) is dict else item for item in level]
+        level = [child for group in groups for child in group if type(child) in _CONTAINERS]
     if level:
         raise ModelRefusal(f"the request is nested more than {MAX_NESTING} levels deep")
     return body

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from sciproctor.proxy.gateway.wires.common import MALFORMED, Json, arguments_of, present, text_part
+from sciproctor.proxy.gateway.wires.common import MALFORMED, Json, arguments_of, text_part
 
 UNSEEN = "[An image or document, which this model cannot read.]"
 _MARKER = "cache_control"
@@ -29,7 +29,7 @@ def _mended(turn: Json, blind: bool) -> Json:
     if blind:
         parts = [part if part["type"] == "text" else text_part(UNSEEN) for part in parts]
     calls = [_with_valid_arguments(call) for call in turn.get("tool_calls", ())]
-    return {**turn, "content": parts, **present(tool_calls=calls or None)}
+    return {**turn, "content": parts, "tool_calls": calls} if calls else {**turn, "content": parts}
 
 
 def _with_valid_arguments(call: Json) -> Json:
@@ -67,14 +67,14 @@ def _is_simple(turn: Json) -> bool:
 
 
 def _unmarked(fields: Json) -> Json:
-    return {key: value for key, value in fields.items() if key != _MARKER}
+    return {key: value for key, value in fields.items() if key != _MARKER} if _MARKER in fields else fields
 
 
 def _plain(turn: Json) -> Json:
-    parts = [_unmarked(part) for part in turn["content"]]
-    if any(part["type"] != "text" for part in parts):
-        return {**_unmarked(turn), "content": parts}
-    text = "\n\n".join(part["text"] for part in parts)
+    texts = [part["text"] for part in turn["content"] if part["type"] == "text"]
+    if len(texts) < len(turn["content"]):
+        return {**_unmarked(turn), "content": [_unmarked(part) for part in turn["content"]]}
+    text = "\n\n".join(texts)
     return {**_unmarked(turn), "content": None if turn.get("tool_calls") and not text else text}
 
 

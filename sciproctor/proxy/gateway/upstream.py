@@ -38,6 +38,7 @@ class Upstream:
         openers = {"chat": self._chat, "messages": self._messages, "responses": self._responses}
         try:
             stream = await openers.get(wire, self._gemini)(dict(request), options)
+            _skip_bookkeeping(stream)
             return await READERS[wire](stream)
         except Exception as error:
             fault = translate(error, streaming=stream is not None)
@@ -101,3 +102,9 @@ class Upstream:
                 self._route.name, custom_llm_provider="gemini", reasoning_effort=effort
             )["thinkingConfig"]
         return await litellm().google_genai.agenerate_content_stream(**request, config=config, **options)
+
+
+def _skip_bookkeeping(stream: Any) -> None:
+    """Or LiteLLM would go through the whole request again after the stream, for a log that nobody reads."""
+    with suppress(AttributeError):  # not every kind of stream has one
+        stream.logging_obj.refuse_stream_success()

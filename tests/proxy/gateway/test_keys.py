@@ -35,6 +35,20 @@ async def test_a_key_that_the_provider_echoes_is_redacted_everywhere(tmp_path, m
     assert KEY[:10] not in repr([told, stored, shown, r.control.waits])
 
 
+async def test_an_unexpected_error_is_on_record_without_the_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_PROVIDER", KEY)
+    async with rig(tmp_path, FINE, api_key_env="MY_PROVIDER") as r:
+        r.control.refusal = RuntimeError(f"no use for\n{KEY}")
+        told = await r.post("chat", opening("chat"), 500)
+        r.control.refusal = None
+        await r.post("chat", opening("chat"))
+        [failure] = r.events("call_failed")
+    assert told["error"]["message"] == "the gateway failed: RuntimeError"
+    assert failure.cause == "gateway_error"
+    assert failure.message.startswith("RuntimeError at gateway.py:")
+    assert failure.message.endswith(": no use for [key]")
+
+
 @pytest.mark.parametrize(
     ("model", "name"),
     [

@@ -65,7 +65,7 @@ def arguments_of(call: Json) -> Json:
     """A chat tool call's arguments as an object. Malformed ones are kept as text, for the tool to refuse."""
     text = call["function"].get("arguments") or "{}"
     try:
-        arguments = json.loads(text, parse_constant=_finite, parse_float=_finite)
+        arguments = _FINITE_JSON.decode(text)
     except (ValueError, RecursionError):
         arguments = None
     return arguments if isinstance(arguments, dict) else {MALFORMED: text}
@@ -76,6 +76,9 @@ def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"{text} is not a number")
     return number
+
+
+_FINITE_JSON = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
 
 
 def json_schema_format(schema: Json | None, name: str = "reply") -> Json | None:
