@@ -1,6 +1,6 @@
 """How fast is `sciproctor grade`? Run as `python -m benchmarks.grading` on a quiet machine.
 
-First, a NumPy model whose step takes about 100 µs: the whole command against the published scores computed
+First, two NumPy models whose step takes about 100 µs: the whole command against the published scores computed
 step by step in one process. Then the worst case for the shortcut: models that try it and fall back, against
 `--sequential`. Every grading is of a new copy, so the cache of results is never hit.
 """
@@ -10,10 +10,12 @@ import json
 import os
 import secrets
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,7 +30,7 @@ from tests.support import enso_models as models
 from tests.support.plain_grading import plain_scores
 
 TARGET_STEP_S = 100e-6
-TIMED_STEPS = 3000
+TIMED_STEPS = 400
 SAMPLE_S = 0.05
 SUBSTEPS = """
     x, ds = x.copy(), dt / {count}
@@ -39,6 +41,17 @@ SUBSTEPS = """
         z[4] *= 1 + 0.6 * np.tanh(4 * x[0])
         x += f * ds + self.s * math.sqrt(ds) * z
 """
+TERMS = """
+    f = self.A @ x
+    f[0] -= 4 * x[0] * x[0] * x[0]
+    for k in range({count}):
+        row, wave = k % 4, math.sin(math.pi * (t + k) / 6)
+        f[row] += 0.002 * wave * x[row + 1] - 0.001 * x[row] * x[4] * x[4]
+    z = rng.standard_normal((5, M))
+    z[4] *= 1 + 0.6 * np.tanh(4 * x[0])
+    x = x + f * dt + self.s * math.sqrt(dt) * z
+"""
+KINDS = {"one Euler step of many terms": TERMS, "several substeps, each with its own draws": SUBSTEPS}
 # Adds up the time inside `step` in every process, forks included. Only `local` lets it write the total out.
 TIMER = """
 import os, time
@@ -56,10 +69,9 @@ ENSOModel.step = _timed
 
 
 def step_s(model):
-    state, rng, began = np.zeros((5, 1)), np.random.default_rng(0), time.process_time()
-    for _ in range(TIMED_STEPS):
-        state = model.step(state, 0.1, 0.0, rng)
-    return (time.process_time() - began) / TIMED_STEPS
+    state, rng = np.zeros((5, 1)), np.random.default_rng(0)
+    times = timeit.repeat(lambda: model.step(state, 0.1, 0.0, rng), number=TIMED_STEPS, repeat=5)
+    return statistics.median(times) / TIMED_STEPS
 
 
 def command(folder, data, flags):
@@ -88,14 +100,19 @@ def watched(folder, data):
 
 
 def speed_up(scratch, data, repeats):
+    for kind in KINDS:
+        speed_up_of(kind, Path(tempfile.mkdtemp(dir=scratch)), data, repeats)
+
+
+def speed_up_of(kind, scratch, data, repeats):
     body = min(
-        (SUBSTEPS.format(count=count) for count in range(1, 16)),
+        (KINDS[kind].format(count=count) for count in range(1, 21)),
         key=lambda body: abs(step_s(models.load(body)) - TARGET_STEP_S),
     )
     folder, model = models.write_submission(scratch / "numpy", body), models.load(body)
     references = load_task("enso", data).grader().references
     timed(folder, data)  # builds the runtime, if need be
-    print(f"NumPy model, {step_s(model) * 1e6:.0f} µs a step")
+    print(f"{kind}: {step_s(model) * 1e6:.0f} µs a step")
     for _ in range(repeats):
         began, processor = time.perf_counter(), time.process_time()
         plain = plain_scores(model, references)

@@ -39,19 +39,27 @@ class FreeRun:
 
 
 async def pass_gate(submission: Submission) -> None:
-    async def gate(worker: Worker) -> None:
-        run = await _run(worker, GATE_YEARS, 0, submission.offset, "the gate is short")
-        if year := run.blow_up_year():
-            raise InvalidSubmission(f"the state is not finite in year {year} of a {GATE_YEARS}-year free run")
-
-    await submission.run("the validity gate", gate)
+    test = partial(_run, years=GATE_YEARS, seed=0, offset=submission.offset, why_sequential="it is short")
+    judge_gate(await submission.run("the validity gate", test))
 
 
-async def long_run(submission: Submission, seed: int, references: References) -> FreeRun:
-    """The statistics' run: side by side where that provably gives the same score, and else step by step."""
+def judge_gate(run: FreeRun) -> None:
+    """`run` has seed 0 and the submission's offset, and may go on beyond the gate's years."""
+    if (year := run.blow_up_year()) and year <= GATE_YEARS:
+        problem = f"the state is not finite in year {year} of a {GATE_YEARS}-year free run"
+        raise InvalidSubmission(f"in the validity gate: {problem}")
+
+
+async def long_run(
+    submission: Submission, seed: int, references: References, begun: asyncio.Event | None = None
+) -> FreeRun:
+    """The statistics' run: side by side where that provably gives the same score, and else step by step.
+
+    `begun` is set once the model has come through a year.
+    """
 
     async def attempt(why_sequential: str) -> FreeRun:
-        test = partial(_run, years=RUN_YEARS, seed=seed, offset=0, why_sequential=why_sequential)
+        test = partial(_run, years=RUN_YEARS, seed=seed, offset=0, why_sequential=why_sequential, begun=begun)
         return await submission.run("the free run", test)
 
     run = await attempt("that was asked for" if submission.options.sequential else "")
@@ -62,8 +70,18 @@ async def long_run(submission: Submission, seed: int, references: References) ->
     return run
 
 
-async def _run(worker: Worker, years: int, seed: int, offset: int, why_sequential: str) -> FreeRun:
-    answer = await worker.call("free_run", years=years, seed=seed, offset=offset, shortcut=not why_sequential)
+async def _run(
+    worker: Worker,
+    years: int,
+    seed: int,
+    offset: int,
+    why_sequential: str,
+    begun: asyncio.Event | None = None,
+) -> FreeRun:
+    await worker.call("begin_free_run", years=years, seed=seed, offset=offset, shortcut=not why_sequential)
+    if begun:
+        begun.set()
+    answer = await worker.call("finish_free_run")
     error = answer.array("error", [len(VARIABLES)])[[VARIABLES.index("TE"), VARIABLES.index("TC")]]
     return FreeRun(
         answer.array("months", [12 * years, len(VARIABLES)]),

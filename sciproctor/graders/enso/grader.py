@@ -14,7 +14,7 @@ from sciproctor.core.errors import InvalidSubmission
 from sciproctor.core.text import one_line
 from sciproctor.graders.base import GradeOptions, Grader
 from sciproctor.graders.enso import audit, dynamics, prediction
-from sciproctor.graders.enso.free_run import long_run, pass_gate
+from sciproctor.graders.enso.free_run import judge_gate, long_run, pass_gate
 from sciproctor.graders.enso.references import VARIABLES, References
 from sciproctor.graders.enso.statistics import GROUPS, score_statistics
 from sciproctor.graders.enso.submission import NotFinite, Submission
@@ -62,12 +62,11 @@ class EnsoGrader(Grader):
         for replicate in range(1, options.seeds):
             extras += [*self._published(model, replicate), *self._held_out(model, replicate)]
         rest: list[_Test] = [*published, *(partial(_beside, test) for test in extras)]
-        # The statistics take longest, so they do not wait for the gate.
-        tests: list[_Test] = [
-            partial(_gate, model, gate),
-            statistics,
-            *(partial(_after, gate, t) for t in rest),
-        ]
+        # The statistics take longest, so they go first. Without an offset, their run starts with the gate's.
+        first: list[_Test] = [partial(_gate, model, gate), statistics]
+        if model.offset == 0:
+            first = [partial(self._statistics, model, 0, as_gate=gate)]
+        tests: list[_Test] = [*first, *(partial(_after, gate, test) for test in rest)]
         return self._result([*await in_order(tests), _Part(flags=stored)], model)
 
     def _published(self, model: Submission, replicate: int) -> list[_Test]:
@@ -86,8 +85,12 @@ class EnsoGrader(Grader):
     async def _audit(self, model: Submission) -> _Part:
         return _Part(flags=await model.run("the audit", audit.probe))
 
-    async def _statistics(self, model: Submission, replicate: int) -> _Part:
-        run = await long_run(model, replicate, self.references)
+    async def _statistics(
+        self, model: Submission, replicate: int, as_gate: asyncio.Event | None = None
+    ) -> _Part:
+        run = await long_run(model, replicate, self.references, begun=as_gate)
+        if as_gate:
+            judge_gate(run)
         part = _Part(replicate, details={"free_run": {"why_sequential": one_line(run.why_sequential)}})
         part.fields["groups"] = dict.fromkeys(GROUPS, 0.0)
         part.fields["free_run"] = "sequential" if run.why_sequential else "side_by_side"

@@ -1,13 +1,15 @@
-"""The calls that the ENSO graders make. `load` comes first."""
+"""The calls that the ENSO graders make. `load` comes first.
+
+Every test starts a process, so what only one of them needs is imported when it does.
+"""
 
 import time
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .forks import ForkFailed, in_fork
-from .planning import Start
-from .probes import findings
 from .stepping import (
     STEPS_PER_YEAR,
     VARIABLE_COUNT,
@@ -20,7 +22,6 @@ from .stepping import (
     monthly_means,
     walk,
 )
-from .stretches import side_by_side
 
 LEAD_IN_YEARS = 4
 """Plain steps before the shortcut is tried. They compile the model, time it and give a true start."""
@@ -28,6 +29,7 @@ SHORTCUT_GRACE_S = 30
 
 _model: Any
 _step: Step
+_run: Iterator[dict[str, Any]]
 
 
 def load(params: dict[str, Any]) -> None:
@@ -37,12 +39,27 @@ def load(params: dict[str, Any]) -> None:
     _step = checked_step(_model)
 
 
-def free_run(years: int, seed: int, offset: int, shortcut: bool) -> dict[str, Any]:
+def begin_free_run(years: int, seed: int, offset: int, shortcut: bool) -> None:
+    """Its first year, which shows that the model works at all."""
+    global _run
+    _run = _free_run(years, seed, offset, shortcut)
+    next(_run)
+
+
+def finish_free_run() -> dict[str, Any]:
+    return next(_run)
+
+
+def _free_run(years: int, seed: int, offset: int, shortcut: bool) -> Iterator[dict[str, Any]]:
     """One member from rest. `months` is NaN from the first year that is not finite.
 
     `error` is each variable's measured error, if the run was computed side by side. If it could not be,
     `why_plain` says why.
     """
+    from .forks import ForkFailed, in_fork
+    from .planning import Start
+    from .stretches import side_by_side
+
     times = clock(0.0, years * STEPS_PER_YEAR - 1) + offset
     path = np.full((len(times) + 1, VARIABLE_COUNT), np.nan)
     path[0] = 0.0
@@ -53,19 +70,22 @@ def free_run(years: int, seed: int, offset: int, shortcut: bool) -> dict[str, An
         rng_state, began = rng.bit_generator.state, time.process_time()
         state = walk(_step, state, times[first:last], rng, path[first + 1 : last + 1])
         year_s.append(time.process_time() - began)
+        if year == 0:
+            yield {}
         if not np.isfinite(path[first : last + 1]).all():
             path[first:] = np.nan
             break
         if shortcut and year + 1 == LEAD_IN_YEARS:
             rng_states = rng_state, rng.bit_generator.state
             start = Start(path[first : last + 1], times[first:last], rng_states, min(year_s) / STEPS_PER_YEAR)
+            limit_s = SHORTCUT_GRACE_S + 3 * start.step_s * (len(times) - last)
             try:
-                path[last + 1 :], error = _try_shortcut(start, times[last:])
+                path[last + 1 :], error = in_fork(partial(side_by_side, _step, start, times[last:]), limit_s)
                 why_plain = ""
                 break
             except ForkFailed as failure:
                 why_plain = str(failure)
-    return {"months": monthly_means(path), "error": error, "why_plain": why_plain}
+    yield {"months": monthly_means(path), "error": error, "why_plain": why_plain}
 
 
 def advance(state: Array, times: Array, rng_state: Any) -> dict[str, Any]:
@@ -87,10 +107,6 @@ def forecast(start: Array, members: int, times: Array, seed: int) -> dict[str, A
 
 
 def audit(scales: Array) -> dict[str, Any]:
+    from .probes import findings
+
     return {"findings": findings(_model, _step, scales)}
-
-
-def _try_shortcut(start: Start, times: Array) -> tuple[Array, Array]:
-    return in_fork(
-        lambda: side_by_side(_step, start, times), SHORTCUT_GRACE_S + 3 * start.step_s * len(times)
-    )
