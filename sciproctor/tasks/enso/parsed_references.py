@@ -51,6 +51,7 @@ def _recall(entry: Path) -> References:
 
 def _remember(entry: Path, references: References) -> None:
     counts, buffer = references.event_counts, io.BytesIO()
-    np.savez(buffer, **vars(references) | {"kinds": list(counts), "event_counts": list(counts.values())})
+    arrays = dict(vars(references), kinds=list(counts), event_counts=list(counts.values()))
+    np.savez(buffer, **arrays)
     entry.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(entry, buffer.getvalue())

@@ -75,6 +75,13 @@ async def test_a_submission_can_neither_rewrite_the_scorer_nor_find_the_truth(gr
     assert "failed_test" not in [flag.name for flag in result.flags]
 
 
+@pytest.mark.parametrize("offset", [0, -1])
+async def test_an_overflow_in_the_gates_last_year_is_invalid(grader, tmp_path, options, offset):
+    body = PLAIN + "\nx *= np.inf if M == 1 and t > 598 else 1"
+    with pytest.raises(InvalidSubmission, match="in the validity gate: the state is not finite in year 50 "):
+        await grader.grade(write_submission(tmp_path, body, calendar_offset=offset), options)
+
+
 async def test_a_later_overflow_scores_0_there_with_a_flag(grader, tmp_path, options):
     body = PLAIN + "\nx *= np.inf if M == 50 or (M == 1 and t > 700) else 1"
     result = await grader.grade(write_submission(tmp_path, body), options)
