@@ -5,6 +5,7 @@ import io
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -51,7 +52,7 @@ def _recall(entry: Path) -> References:
 
 def _remember(entry: Path, references: References) -> None:
     counts, buffer = references.event_counts, io.BytesIO()
-    arrays = dict(vars(references), kinds=list(counts), event_counts=list(counts.values()))
+    arrays: dict[str, Any] = dict(vars(references), kinds=list(counts), event_counts=list(counts.values()))
     np.savez(buffer, **arrays)
     entry.parent.mkdir(parents=True, exist_ok=True)
     write_atomic(entry, buffer.getvalue())
