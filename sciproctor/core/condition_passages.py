@@ -27,6 +27,7 @@ _PUNCTUATION_TO_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(
 _LOOKALIKES = str.maketrans("‐‑–—−×’", "-----x'")
 _ASCII_BUT_QUESTION_MARK = bytes(set(range(128)) - set(b"?"))
 _FOLDED_AT_ONCE = 1 << 16  # characters
+_KINDS_REPLACED = 8
 _BIBLIOGRAPHY = re.compile(r"^[\W\d]{0,8}(?:references|bibliography)\W{0,8}$", re.I | re.M)
 
 
@@ -37,6 +38,17 @@ def fold(text: str) -> bytes:
 
 
 def _to_ascii(text: str) -> bytes:
+    """Most texts have few kinds of other character, and each kind is quickly replaced throughout."""
+    for _ in range(_KINDS_REPLACED):
+        try:
+            return text.encode("ascii")
+        except UnicodeEncodeError as error:
+            other = text[error.start]
+        text = text.replace(other, _ascii_form(other).decode())
+    return _mended_ascii(text)
+
+
+def _mended_ascii(text: str) -> bytes:
     """Encoding leaves a `?` for each other character. Mending those is far quicker than normalising all."""
     encoded = text.encode(errors="surrogatepass")
     others = encoded.translate(None, _ASCII_BUT_QUESTION_MARK).decode(errors="surrogatepass")

@@ -74,7 +74,10 @@ def decode(content: bytes, content_type: str) -> tuple[str, str]:
     except (LookupError, ValueError):
         raise Refusal("unreadable", "the body's charset is unknown", charset[:40]) from None
     plain = content if charset.startswith("utf-8") else text.encode(errors="replace")
-    if len(plain) - len(plain.translate(None, _CONTROL)) > len(plain) / 100 or "\0" in text:
+    controls = sum(
+        plain.count(code) for code in _CONTROL if code in plain
+    )  # looking is quicker than counting
+    if controls > len(plain) / 100 or "\0" in text:
         raise Refusal("media-type", "the body is not text, HTML, XML, JSON or PDF")
     if text.count("\ufffd") > max(10, len(text) / 10):
         raise Refusal("unreadable", "the body is not in the charset that it declares")

@@ -4,6 +4,7 @@ Run as a module, this is such a process. It reads the policy and then bodies, an
 """
 
 import asyncio
+import fcntl
 import math
 import os
 import pickle
@@ -21,6 +22,7 @@ from sciproctor.proxy.web.refusals import Refusal
 MAX_INSPECTORS = 4
 INSPECTOR_MEMORY_BYTES = 1536 << 20
 _LENGTH_BYTES = 8
+_PIPE_BYTES = 1 << 20
 # Left alone, glibc gives back each page's memory and takes it again, which is a fifth of a check's time.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(8 << 20), "MALLOC_TRIM_THRESHOLD_": str(32 << 20)}
 
@@ -96,6 +98,10 @@ def _receive(source: IO[bytes]) -> Any:
 def _serve() -> None:
     with suppress(ValueError, OSError):  # macOS has no such limit, and a stricter one may be in force
         resource.setrlimit(resource.RLIMIT_AS, (INSPECTOR_MEMORY_BYTES, INSPECTOR_MEMORY_BYTES))
+    if sys.platform == "linux":
+        for pipe in (sys.stdin, sys.stdout):
+            with suppress(OSError):  # a page then passes in one piece, not in turns of 64 KiB
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     policy: Policy = _receive(sys.stdin.buffer)
     while True:

@@ -6,8 +6,10 @@ rather than DOIs or page ranges. That holds for columns, HTML and JSON alike.
 
 import re
 import string
+import struct
 import zlib
 from collections.abc import Iterator
+from itertools import starmap
 
 BLOCK_CHARACTERS = 128
 DENSE_DIGITS, DENSE_LETTERS = 2, 5
@@ -50,10 +52,11 @@ def _letters_and_digits(folded: bytes) -> int:
 
 def _dense_stretches(folded: bytes) -> Iterator[tuple[int, int]]:
     """Blank blocks count as dense, so that they do not break an indented table."""
-    size, weights = BLOCK_CHARACTERS, folded.translate(_WEIGHTS)
-    blocks = (weights[start : start + size] for start in range(0, len(weights), size))
-    # The low half of this checksum is the sum of the bytes, and the quickest way to get it.
-    dense = [zlib.adler32(block, 0) & 0xFFFF >= DENSE_DIGITS * len(block) for block in blocks]
+    size, least = BLOCK_CHARACTERS, DENSE_DIGITS * BLOCK_CHARACTERS
+    weights = (folded + b" " * (-len(folded) % size)).translate(_WEIGHTS)
+    # The low half of this checksum is one more than the sum of the bytes, and the quickest way to get that.
+    checksums = starmap(zlib.adler32, struct.iter_unpack(f"{size}s", weights))
+    dense = [checksum & 0xFFFF > least for checksum in checksums]
     for run in re.finditer(b"\x01+", bytes(dense)):
         yield max(0, run.start() * size - size // 2), run.end() * size
 
