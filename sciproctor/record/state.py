@@ -102,7 +102,7 @@ class RunState:
     turn: TurnState | None = None
     conversation_calls: int = 0
     silent_crashes: int = 0
-    """Turns in a row that crashed without any model output, and not for a provider's fault."""
+    """The current streak of turns that crashed before the model answered, with no wait to blame."""
     waits: dict[int, ev.WaitStarted] = field(default_factory=dict)
     checkpoints: list[CheckpointState] = field(default_factory=list)
     model_changed_s: float = 0.0

@@ -70,7 +70,7 @@ def walk(step: Step, state: Array, times: Array, rng: Any, path: Array) -> Array
 
 
 def monthly_means(path: Array) -> Array:
-    """Month m, from 1, is the mean of the states 10m − 5 to 10m + 4, or of those that exist."""
+    """Each month averages the ten states from half a month before its time; the last may have fewer."""
     starts = np.arange(STEPS_PER_MONTH // 2, len(path) - STEPS_PER_MONTH // 2, STEPS_PER_MONTH)
     path = path[: starts[-1] + STEPS_PER_MONTH]
     means: Array = np.add.reduceat(path, starts) / np.diff(starts, append=len(path))[:, None]
