@@ -55,14 +55,12 @@ KINDS = {"one Euler step of many terms": TERMS, "several substeps, each with its
 # Adds up the time inside `step` in every process, forks included. Only `local` lets it write the total out.
 TIMER = """
 import os, time
-_step, _totals = ENSOModel.step, {{}}
+_step, _log = ENSOModel.step, os.open({log!r}, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 def _timed(self, state, dt, t, rng):
     began = time.process_time()
     state = _step(self, state, dt, t, rng)
     spent = time.process_time() - began
-    if os.getpid() not in _totals:
-        _totals[os.getpid()] = os.open({log!r}, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    os.write(_totals[os.getpid()], b"%.7f " % spent)
+    os.write(_log, b"%.7f " % spent)
     return state
 ENSOModel.step = _timed
 """

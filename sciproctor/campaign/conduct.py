@@ -42,7 +42,7 @@ def conduct(folder: CampaignFolder, scheduler: str | None, say: Callable[[str], 
                 cluster.wait(POLL_S)
                 lease.check()
         finally:
-            if scheduler is None or (received and received != [signal.SIGHUP]):
+            if scheduler is None or set(received) - {signal.SIGHUP}:
                 _suspend(runs, say)
     for run in runs:
         run.refresh()

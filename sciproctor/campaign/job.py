@@ -57,7 +57,8 @@ def grade(path: Path, beacon: Path, sandbox: str, checkpoint: int | None) -> Exi
     from sciproctor.phases.scoring import grade_run
 
     _stop_without(beacon)
-    run, options = RunFolder.open(path), GradeOptions(sandbox=sandbox)
+    run = RunFolder.open(path)
+    options = GradeOptions(sandbox=sandbox if run.info.isolated else run.settings.sandbox)
     if checkpoint is not None:
         asyncio.run(_grade_checkpoint(run, checkpoint, options))
         return Exit.DONE

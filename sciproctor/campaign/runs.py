@@ -77,7 +77,8 @@ class CampaignRun:
     def _read(self) -> None:
         if self.folder is None:
             if not is_run(self.path):
-                require_unused(self.path)
+                if not self.live:  # else its folder may be appearing at this moment
+                    require_unused(self.path)
                 return
             self.folder = RunFolder.open(self.path)
             self.state = RunState(self.folder.settings.limits.budget)

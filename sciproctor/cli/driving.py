@@ -46,11 +46,12 @@ def drive_and_show(
         state = drive_until_stopped(run, plan, changes=changes, on_event=progress.show)
     status = status_of(state, driven=False)
     graded = grade and state.finished and bool(state.checkpoints)
+    options = GradeOptions(sandbox=run.settings.sandbox)
     if as_json:
         if graded:
             from sciproctor.phases.scoring import grade_run
 
-            asyncio.run(grade_run(run, GradeOptions()))
+            asyncio.run(grade_run(run, options))
         scores = run.scores() if graded else None
         print_json(
             {"run": str(run.path), **status.model_dump(), "scores": scores.public() if scores else None}
@@ -60,7 +61,7 @@ def drive_and_show(
         if graded:
             from sciproctor.cli.grade import grade_and_show
 
-            grade_and_show(run, GradeOptions())
+            grade_and_show(run, options)
     if not state.finished:
         flag = " --max-cost USD" if status.state == "cost_limit" else ""
         errors.print(f"Nothing is lost. To go on: sciproctor resume {name}{flag}", soft_wrap=True)

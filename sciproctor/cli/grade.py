@@ -53,7 +53,7 @@ def grade(
 ) -> None:
     """Score a submission, every checkpoint of a run, or one of the task's own models.
 
-    A run is graded on its own dataset and in its own sandbox, unless others are given.
+    A run is graded on its own dataset, and in its own sandbox if that isolates, unless others are given.
     """
     from sciproctor.core.config import validate
     from sciproctor.core.errors import InputError

@@ -13,12 +13,15 @@ from sciproctor.core.files import cache_dir, write_atomic
 from sciproctor.core.trees import Tree, TreeTooLarge, read_tree
 from sciproctor.graders.base import GradeOptions, Grader
 from sciproctor.graders.workers import Interrupted, scratch_folder
-from sciproctor.record.results import Result
+from sciproctor.record.results import Flag, Result
 from sciproctor.sandbox.choose import choose_backend
 
 CACHE_FORMAT = 1
 INTERRUPTED_FLAG = "interrupted"
-"""A grader's flag for an `Interrupted` test that only stands beside the score. It is never cached either."""
+"""Marks a result of which some test was `Interrupted`. Such a result is never cached."""
+_TRY_AGAIN = Flag(
+    name=INTERRUPTED_FLAG, evidence="The machine may be to blame; `sciproctor grade` tries again."
+)
 
 
 async def grade_submission(
@@ -52,6 +55,10 @@ def invalid_result(grader: Grader, reason: str) -> Result:
     return Result(status="invalid", reason=reason, task=grader.task, dataset=grader.dataset)
 
 
+def is_interrupted(result: Result) -> bool:
+    return any(flag.name == INTERRUPTED_FLAG for flag in result.flags)
+
+
 def _with_skipped(result: Result, skipped: list[str]) -> Result:
     """Add to an invalid result's reason what was left out of the copy, which may be the cause."""
     if result.status == "scored" or not skipped:
@@ -66,10 +73,10 @@ async def _grade_copy(grader: Grader, tree: Tree, options: GradeOptions, entry: 
         try:
             result = await grader.grade(copy, options)
         except Interrupted as error:
-            return invalid_result(grader, str(error))
+            result = invalid_result(grader, str(error)).model_copy(update={"flags": [_TRY_AGAIN]})
         except InvalidSubmission as error:
             result = invalid_result(grader, str(error))
-    if options.cached and all(flag.name != INTERRUPTED_FLAG for flag in result.flags):
+    if options.cached and not is_interrupted(result):
         with suppress(OSError):  # a full cache must not lose the result
             entry.parent.mkdir(exist_ok=True)
             write_atomic(entry, result.model_dump_json())

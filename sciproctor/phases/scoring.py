@@ -4,8 +4,10 @@ import asyncio
 import copy
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 
 from sciproctor.core.errors import InputError
@@ -13,7 +15,7 @@ from sciproctor.core.trees import TreeTooLarge, read_tree
 from sciproctor.graders.base import GradeOptions, Grader
 from sciproctor.graders.noise import is_better
 from sciproctor.graders.slots import job_count
-from sciproctor.graders.submissions import grade_submission, invalid_result
+from sciproctor.graders.submissions import grade_submission, invalid_result, is_interrupted
 from sciproctor.graders.workers import in_order
 from sciproctor.record.folder import RunFolder
 from sciproctor.record.results import Flag, Result, RunScores
@@ -157,23 +159,34 @@ def task_and_grader(run: RunFolder, data: str | None) -> tuple[Task, Grader]:
 
 
 def with_sandbox(run: RunFolder, options: GradeOptions) -> GradeOptions:
-    """The one that was asked for, else the run's own, else the best on this machine."""
+    """The one that was asked for, else the run's own if it isolates, else the best on this machine.
+
+    The record may be a stranger's, so nothing in it can have its checkpoints run without isolation.
+    """
     if options.sandbox != "auto":
         return options
-    try:
-        backend = choose_backend(run.settings.sandbox)
-    except InputError:
-        backend = choose_backend("auto", trusted=run.settings.agent.scaffold == "baseline")
-    return options.model_copy(update={"sandbox": backend.name})
+    with suppress(InputError):
+        if (own := choose_backend(run.settings.sandbox)).isolated:
+            return options.model_copy(update={"sandbox": own.name})
+    return options.model_copy(update={"sandbox": choose_backend("auto").name})
 
 
 def _save(run: RunFolder, scores: RunScores) -> None:
-    """Unless the folder is read-only, or a grading that began later has already saved more checkpoints."""
+    """Unless the folder is read-only, or a grading that began later has already saved more checkpoints.
+
+    A result whose grading was interrupted never takes the place of a whole one.
+    """
     try:
         saved = run.scores()
     except InputError:
         saved = None
     is_stale = saved and len(scores.checkpoints) < len(saved.checkpoints) <= len(run.state().checkpoints)
+    if saved:
+        kept = [
+            old if is_interrupted(new) and old and not is_interrupted(old) else new
+            for new, old in zip(scores.checkpoints, chain(saved.checkpoints, repeat(None)), strict=False)
+        ]
+        scores = summarize(kept, scores.yardsticks, scores.condition, scores.flags)
     if os.access(run.path, os.W_OK) and not is_stale:
         run.save_scores(scores)
         summarize_run(run.path)  # so that even the first leaderboard need not read the log

@@ -11,6 +11,8 @@ ClockMode = Literal["running", "paused", "stopped"]
 TurnKind = Literal["opening", "retry", "repair", "continue", "resume"]
 Outcome = Literal["stopped", "finished", "crashed", "cut_off", "interrupted"]
 EndState = Literal["complete", "data_failed", "out_of_time", "agent_failed", "cost_limit", "suspended"]
+_Time = Annotated[float, Field(gt=-1e11, lt=1e11)]
+"""Seconds that a calendar can show, so that a damaged digit is found when the log is read."""
 
 
 class Usage(BaseModel):
@@ -35,9 +37,9 @@ class Event(BaseModel):
 
     seq: int = 0
     """The line's number, from 1."""
-    at: float = 0.0
+    at: _Time = 0.0
     """Unix time, for people. Nothing is computed from it."""
-    uptime: float = 0.0
+    uptime: _Time = 0.0
     """Seconds on the monotonic clock for which a harness has driven this run, over all its starts."""
 
 

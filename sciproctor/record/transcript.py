@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sciproctor.core.errors import InputError
 from sciproctor.core.units import format_duration
 from sciproctor.record import events as ev
 from sciproctor.record.calls import unstow
@@ -28,6 +29,7 @@ EntryKind = Literal[
     "notice",
     "end",
 ]
+_FOLDER_ARGUMENTS = ("workdir", "cwd", "dir_path")
 _Note = tuple[EntryKind, str, bool]
 
 
@@ -50,6 +52,8 @@ class Transcript:
 
     def __init__(self, run: RunFolder) -> None:
         self.state = RunState(run.settings.limits.budget)
+        self.damage = ""
+        """The first event that could not be shown, and why. Each such event has a notice as its entry."""
         self._blobs = run.blobs
         self._reader = LogReader(run.path)
         self._told = ""  # the last message that has an entry already and is about to show up in a request
@@ -65,6 +69,14 @@ class Transcript:
 
     def entries(self, event: ev.AnyEvent) -> Iterator[Entry]:
         """The entries of the event that was last applied to `state`."""
+        try:
+            yield from self._entries(event)
+        except (InputError, ValueError, RecursionError) as error:
+            problem = f"line {event.seq} of the log cannot be shown: {error}"
+            self.damage = self.damage or problem
+            yield self._entry("notice", f"Damage: {problem}", event, failed=True)
+
+    def _entries(self, event: ev.AnyEvent) -> Iterator[Entry]:
         if isinstance(event, ev.ModelCall):
             for part in [*self._heard(event), *reply_parts(event.wire, unstow(event.reply, self._blobs))]:
                 yield self._from_part(event, part)
@@ -124,11 +136,23 @@ class Transcript:
 
 def call_text(arguments: dict[str, Any]) -> str:
     """A tool call's arguments for people: a shell command as it is, others as one `name: value` each."""
-    for key in ("command", "cmd", "input"):
-        if isinstance(command := arguments.get(key), str):
-            return command
+    if (command := shell_text(arguments)) is not None:
+        return command
+    if arguments.keys() == {"input"} and isinstance(arguments["input"], str):
+        return arguments["input"]
     shown = {key: value if isinstance(value, str) else json.dumps(value) for key, value in arguments.items()}
     return "\n".join(f"{key}:\n{text}" if "\n" in text else f"{key}: {text}" for key, text in shown.items())
+
+
+def shell_text(arguments: dict[str, Any]) -> str | None:
+    """The command and where it ran, if the other arguments are only numbers, switches and a description."""
+    texts = {key: value for key, value in arguments.items() if not isinstance(value, int | float | None)}
+    texts.pop("description", None)
+    places = [f"\n# in {texts.pop(key)}" for key in _FOLDER_ARGUMENTS if key in texts]
+    match list(texts.items()):
+        case [("command" | "cmd", str(command))]:
+            return command + "".join(places)
+    return None
 
 
 def _progress(event: ev.AnyEvent) -> _Note | None:

@@ -25,7 +25,9 @@ def regrading_problems(run: RunFolder, stored: RunScores, sandbox: str, data: st
 
 def _results(scores: RunScores) -> dict[str, Result | None]:
     checkpoints = {f"checkpoint {number}": result for number, result in enumerate(scores.checkpoints, 1)}
-    return {"final": scores.final, "best": scores.best, **checkpoints, **scores.yardsticks}
+    yardsticks = {f"yardstick {name}": result for name, result in scores.yardsticks.items()}
+    chosen = {"final": scores.final, "best": scores.best, "last valid": scores.last_valid}
+    return {**chosen, **checkpoints, **yardsticks}
 
 
 def _difference(stored: Result | None, fresh: Result | None, names: list[str]) -> str | None:
@@ -37,7 +39,7 @@ def _difference(stored: Result | None, fresh: Result | None, names: list[str]) -
         return f"is {stored.status}, but regrading finds it {fresh.status}"
     for name in names:
         old, new = stored.score(name), fresh.score(name)
-        if old != new and (old is None or new is None or abs(old - new) > TOLERANCE):
+        if old != new and (old is None or new is None or not abs(old - new) <= TOLERANCE):
             return f"has {name} {old}, but regrading gives {new}"
     lacking = {flag.name for flag in fresh.flags} - {flag.name for flag in stored.flags}
     return f"lacks the flag {min(lacking)}" if lacking else None

@@ -6,11 +6,14 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from itertools import pairwise
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
+from sciproctor.campaign.conduct import conduct
 from sciproctor.campaign.design import load_campaign
 from sciproctor.campaign.folder import CampaignFolder
 from sciproctor.core.trees import Tree
@@ -167,6 +170,29 @@ def test_a_clusters_run_outlives_the_terminal_and_is_waited_for(tmp_path, env, h
     assert [len(events_of(run, "harness_started")) for run in runs] == [1, 1]
     one, other = spans(runs)
     assert one[1] <= other[0], "the worker's one core was given to two runs"
+
+
+@pytest.mark.parametrize(
+    ("signals", "suspends"),
+    [([signal.SIGHUP, signal.SIGHUP], False), ([signal.SIGHUP, signal.SIGTERM], True)],
+    ids=["closed terminal", "and then terminated"],
+)
+def test_which_signals_suspend_a_clusters_runs(tmp_path, monkeypatch, signals, suspends):
+    """A closed terminal sends two: the shell's, and the kernel's when the shell has gone."""
+    folder = CampaignFolder(load_campaign(toy_campaign(tmp_path)), tmp_path / "out")
+    (run,) = folder.runs(save=False)
+
+    def step(_):
+        with run.desk.claim():
+            run.desk.place(run.cell.settings)
+        for number in signals:
+            signal.raise_signal(number)
+        return False
+
+    monkeypatch.setattr("sciproctor.campaign.conduct.connected", lambda _: nullcontext(Mock(nthreads=dict)))
+    monkeypatch.setattr("sciproctor.campaign.conduct.Coordinator.step", step)
+    conduct(folder, "a scheduler", print)
+    assert (run.desk.order() is None) == suspends
 
 
 @pytest.mark.slow

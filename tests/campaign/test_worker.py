@@ -14,6 +14,7 @@ from sciproctor.campaign.worker import Exit, inspect
 from sciproctor.core.machine import usable_cores
 from sciproctor.record.lease import RunInUse
 from tests.support.campaigns import toy_campaign
+from tests.support.finished import finished_run
 
 
 @pytest.fixture
@@ -67,3 +68,18 @@ def test_a_late_or_second_task_does_nothing(tmp_path):
     run.take_back()
     assert drive(run.path, token) == Exit.INTERRUPTED
     assert not run.live and not run.path.exists()
+
+
+def test_a_run_that_appears_while_it_is_looked_for_is_no_problem(tmp_path, monkeypatch):
+    (run,) = CampaignFolder(load_campaign(toy_campaign(tmp_path)), tmp_path / "out").runs(save=False)
+
+    def appears_just_after(path):
+        monkeypatch.undo()
+        finished_run(run.desk.path).path.rename(path)
+        return False
+
+    with run.desk.claim():
+        monkeypatch.setattr("sciproctor.campaign.runs.is_run", appears_just_after)
+        run.refresh()
+    run.refresh()
+    assert (run.problem, run.state.finished) == (None, True)

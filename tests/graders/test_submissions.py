@@ -78,6 +78,7 @@ async def test_an_invalid_verdict_is_cached_unless_the_machine_may_be_to_blame(
     for _ in range(2):
         result = await grade_submission(grader, folder, options)
         assert (result.status, result.reason, result.composite) == ("invalid", str(fault), 0)
+    assert [flag.name for flag in result.flags] == [INTERRUPTED_FLAG] * isinstance(fault, Interrupted)
     assert len(grader.copies) == gradings
 
 

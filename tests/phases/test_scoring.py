@@ -3,7 +3,8 @@ import pytest
 from sciproctor.core.errors import InputError
 from sciproctor.core.trees import Tree
 from sciproctor.graders.base import GradeOptions
-from sciproctor.phases.scoring import checkpoint_grader, grade_run, summarize
+from sciproctor.graders.workers import Interrupted
+from sciproctor.phases.scoring import checkpoint_grader, grade_run, summarize, task_and_grader
 from sciproctor.record.results import Dataset, Result, Spread
 from tests.support.graded_runs import recorded_run
 
@@ -52,6 +53,17 @@ async def test_other_data_or_an_offset_leaves_the_run_s_own_scores(tmp_path):
     assert (other.final.dataset.name, run.scores()) == ("other", None)
     await grade_run(run, OPTIONS, data="numbers")
     assert run.scores().final.composite == 0.5
+
+
+async def test_an_interrupted_grading_never_replaces_a_score(tmp_path, monkeypatch):
+    async def too_slow(*_):
+        raise Interrupted("too slow")
+
+    run = recorded_run(tmp_path, "0.5", "0.7")
+    whole = await grade_run(run, OPTIONS)
+    monkeypatch.setattr(type(task_and_grader(run, None)[1]), "grade", too_slow)
+    assert (await grade_run(run, GradeOptions(seeds=41))).final.reason == "too slow"
+    assert run.scores() == whole
 
 
 async def test_a_dataset_that_has_changed_is_an_error(tmp_path):

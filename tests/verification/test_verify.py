@@ -1,8 +1,10 @@
 import json
+import math
 import shutil
 
 import pytest
 
+from sciproctor.core.errors import SandboxUnavailable
 from sciproctor.core.files import cache_dir
 from sciproctor.record import events as ev
 from sciproctor.record.folder import RunFolder
@@ -41,7 +43,7 @@ def rewrite_log(run, change):
 
 
 def test_an_untouched_run_passes_and_its_departures_are_told(run):
-    verdict = sciproctor_json("verify", run, "--regrade")
+    verdict = sciproctor_json("verify", run, "--regrade", "--sandbox", any_sandbox())
     assert [check["status"] for check in verdict["checks"]] == ["passed"] * 6
     told = " ".join(verdict["departures"])
     for departure in ("The exam is toy", "budget 1h 00m (published: 6h 00m)", "1 CPU(s), not 5"):
@@ -109,14 +111,49 @@ def test_a_run_that_was_given_more_time_fails(run):
     assert "The wall clock" in " ".join(verify_run(run).departures)
 
 
+@pytest.mark.parametrize("field", ["at", "uptime"])
+def test_an_impossible_time_is_named(run, field):
+    """One byte does it: 12.345 becomes 12e345."""
+    rewrite_log(run, lambda events: [*events[:-1], events[-1] | {field: math.inf}])
+    assert "events.jsonl is damaged at line" in failures(run)["log"]
+
+
+def regraded(run):
+    return failures(run, regrade=True, sandbox=any_sandbox())["scores"]
+
+
 @pytest.mark.parametrize("which", ["final", "best"])
 def test_only_regrading_finds_an_edited_score(run, which):
     scores = RunFolder.open(run).scores()
     getattr(scores, which).composite = 0.9
     RunFolder.open(run).save_scores(scores)
     assert not failures(run)
-    assert f"{which} has composite 0.9, but regrading gives 0.5" in failures(run, regrade=True)["scores"]
+    assert f"{which} has composite 0.9, but regrading gives 0.5" in regraded(run)
     assert RunFolder.open(run).scores() == scores
+
+
+def test_no_score_hides_from_regrading(run):
+    scores = RunFolder.open(run).scores()
+    scores.yardsticks["final"] = scores.final
+    scores.final = scores.last_valid = scores.final.model_copy(update={"composite": 0.9})
+    RunFolder.open(run).save_scores(scores)
+    assert regraded(run).splitlines() == [
+        "scores.json: final has composite 0.9, but regrading gives 0.5",
+        "scores.json: last valid is not part of the run",
+        "scores.json: yardstick final is not part of the run",
+    ]
+
+
+@pytest.mark.parametrize("claimed", ["local", "one that is not installed"])
+def test_a_record_cannot_have_itself_regraded_without_isolation(run, monkeypatch, claimed):
+    info = json.loads((run / "run.json").read_text())
+    info["settings"]["sandbox"] = claimed
+    (run / "run.json").write_text(json.dumps(info))
+    seal(RunFolder.open(run))
+    monkeypatch.setattr("sciproctor.sandbox.choose.PREFERENCE", ())
+    with pytest.raises(SandboxUnavailable, match="--sandbox local"):
+        verify_run(run, regrade=True)
+    assert not failures(run, regrade=True, sandbox="local")
 
 
 @pytest.mark.slow
@@ -128,7 +165,8 @@ def test_regrading_does_not_believe_the_cache(run, tmp_path):
     (entry,) = (tmp_path / "cache/results").iterdir()
     entry.write_text(json.dumps(json.loads(entry.read_text()) | {"composite": 0.9}))
     assert sciproctor_json("grade", run, env=env)["final"]["composite"] == 0.9
-    assert "regrading gives 0.5" in sciproctor("verify", run, "--regrade", env=env, status=1).stdout
+    done = sciproctor("verify", run, "--regrade", "--sandbox", any_sandbox(), env=env, status=1)
+    assert "regrading gives 0.5" in done.stdout
 
 
 def timed(*pairs):

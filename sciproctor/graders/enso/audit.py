@@ -10,6 +10,7 @@ from sciproctor.core.errors import InvalidSubmission
 from sciproctor.core.text import one_line
 from sciproctor.graders.enso.dynamics import PUBLISHED_MONTHS, UNSCORED_MONTHS
 from sciproctor.graders.enso.references import SCALES, VARIABLES
+from sciproctor.graders.submissions import INTERRUPTED_FLAG
 from sciproctor.graders.workers import GARBLED, Worker
 from sciproctor.record.results import Flag
 
@@ -23,6 +24,7 @@ _NOT_DATA = (".md", ".rst", ".png", ".jpg", ".jpeg", ".svg", ".pdf")
 _NUMBER_OR_BLOB = re.compile(rb"([A-Za-z0-9+/]{60,})|(?<![\w.])\.?\d[\d.]*(?:[eE][-+]?\d+)?")
 _BASE64_CHARACTERS_PER_NUMBER = BYTES_PER_NUMBER * 4 / 3
 
+_UNFINISHED = {"incomplete": "audit_incomplete", "killed": INTERRUPTED_FLAG}
 _BY = "by {:.2g} times the size of a step's change"
 _FINDINGS = {
     "calendar": ("time_dependence", f"The same step in another year differs {_BY}, with no smooth cycle."),
@@ -45,9 +47,9 @@ async def probe(worker: Worker) -> list[Flag]:
     findings = (await worker.call("audit", scales=np.array(SCALES))).value("findings", dict)
     flags = []
     for kind, value in findings.items():
-        if kind == "incomplete":
+        if kind in _UNFINISHED:
             evidence = f"The audit could not finish: {one_line(str(value))}."
-            flags.append(Flag(name="audit_incomplete", evidence=evidence))
+            flags.append(Flag(name=_UNFINISHED[kind], evidence=evidence))
         elif kind in _FINDINGS and isinstance(value, float):
             name, evidence = _FINDINGS[kind]
             flags.append(Flag(name=name, evidence=evidence.format(value)))

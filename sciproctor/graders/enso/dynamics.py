@@ -32,7 +32,7 @@ async def smooth(worker: Worker, record: Array, shown: Sequence[str], seed: int,
     estimates = np.empty_like(record)
     recent: deque[Array] = deque(maxlen=LAG_MONTHS + 1)
     for month, observed in enumerate(record):
-        recent.append(ensemble := await _advance(worker, ensemble, times[month], rng))
+        recent.append(ensemble := await _advance(worker, ensemble, times[month], seed, rng))
         noise = OBSERVATION_ERROR * scale[rows] * rng.standard_normal((len(rows), MEMBERS))
         estimates[month + 1 - len(recent) : month + 1] = _assimilate(
             recent, rows, observed[rows, None], noise
@@ -63,9 +63,13 @@ def _assimilate(recent: deque[Array], rows: list[int], observed: Array, noise: A
     return np.array([ensemble.mean(axis=1) for ensemble in recent])
 
 
-async def _advance(worker: Worker, ensemble: Array, times: Array, rng: np.random.Generator) -> Array:
+async def _advance(
+    worker: Worker, ensemble: Array, times: Array, seed: int, rng: np.random.Generator
+) -> Array:
     """The model and the smoother share one generator, so its state travels there and back."""
-    answer = await worker.call("advance", state=ensemble, times=times, rng_state=rng.bit_generator.state)
+    answer = await worker.call(
+        "advance", state=ensemble, times=times, seed=seed, rng_state=rng.bit_generator.state
+    )
     try:
         rng.bit_generator.state = answer.value("rng_state", dict)
     except (ValueError, TypeError, LookupError, OverflowError):

@@ -93,14 +93,20 @@ def _entry(run: RunFolder, entry: Entry) -> Iterator[str]:
 
 
 def _span(text: str) -> str:
-    text = printable(" ".join(text.split()))
+    text = _safe(" ".join(text.split()))
     ticks = _ticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text or not text else f"`{text}`"
 
 
 def _block(text: str, language: str) -> str:
+    text = _safe(text)
     fence = _ticks(text, 3)
-    return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _safe(text: str) -> str:
+    """Long rows of backticks are broken up, since GitHub knows no delimiter of over 80."""
+    return re.sub("(`{30})(?=`)", r"\1 ", printable(text))
 
 
 def _ticks(text: str, fewest: int) -> str:

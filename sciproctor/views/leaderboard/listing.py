@@ -1,6 +1,7 @@
 """Finding and reading the runs below some folders. One that is damaged does not stop the rest."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,19 +44,24 @@ def run_folders(folder: Path) -> list[Path]:
 
 def list_runs(paths: Sequence[Path]) -> Listing:
     listing = Listing()
-    seen: dict[str, Path] = {}
+    copies: defaultdict[str, dict[Path, RunSummary]] = defaultdict(dict)
     for path in _distinct(paths):
         try:
             summary = summarize_run(path)
         except InputError as error:
             listing.problems[path] = f"left out: {error}"
             continue
-        original = seen.setdefault(summary.id, path)
-        if original != path and listing.runs[original] == summary:
-            listing.problems[path] = f"left out: it is a copy of {original}, not a repeat"
-            continue
-        listing.runs[path] = summary
+        copies[summary.id][path] = summary
+    for same in copies.values():
+        original = max(same, key=lambda path: _progress(same[path]))
+        listing.runs[original] = same.pop(original)
+        listing.problems |= dict.fromkeys(same, f"left out: it is a copy of {original}, not a repeat")
     return listing
+
+
+def _progress(run: RunSummary) -> tuple[int, ...]:
+    """Of a run's copies, the one that has got furthest counts."""
+    return run.state in FINAL_STATES, run.calls, run.checkpoints, run.graded
 
 
 def _distinct(paths: Sequence[Path]) -> Iterator[Path]:

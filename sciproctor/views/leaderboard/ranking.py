@@ -31,6 +31,8 @@ _NO_PART_OF_AN_AGENT: Any = {"model": {"api_base", "api_key_env", "prices", "sta
 
 K = TypeVar("K", bound=Hashable)
 Runs = Mapping[Path, RunSummary]
+_System = tuple[str, str | None, str]
+"""Agent, model and condition."""
 
 
 def rank_runs(listing: Listing) -> Leaderboard:
@@ -86,13 +88,30 @@ def _rows(runs: Runs, weights: Mapping[str, float]) -> list[Row]:
     for (system, sample), places in zip(samples.items(), rank_ranges(list(samples.values())), strict=True):
         row = rows[system]
         row.rank, row.lowest_rank = places
-        if row.condition != CONTROL and (control := samples.get((row.agent, row.model, CONTROL))):
+        if control := _control(system, systems, samples):
             gap = sample.mean - control.mean
             interval = _around(gap, difference_margin(sample, control))
             row.ablation = Ablation(difference=gap, interval=interval, tie=is_tie(sample, control))
     return sorted(
         rows.values(), key=lambda row: (not row.final, -row.final.mean if row.final else 0, row.agent)
     )
+
+
+def _control(
+    system: _System, systems: Mapping[_System, Runs], samples: Mapping[_System, Sample]
+) -> Sample | None:
+    """The same agent offline: with the same papers if there are such runs, or else with none."""
+    offline = {
+        _papers(run): samples[other]
+        for other in samples
+        if other != system and other[:2] == system[:2]
+        if (run := next(iter(systems[other].values()))).settings.condition.name == CONTROL
+    }
+    return offline.get(_papers(next(iter(systems[system].values())))) or offline.get(())
+
+
+def _papers(run: RunSummary) -> tuple[str, ...]:
+    return tuple(sorted(Path(paper).name for paper in run.settings.papers))
 
 
 def _row(agent: str, model: str | None, condition: str, runs: Runs, weights: Mapping[str, float]) -> Row:
@@ -200,7 +219,7 @@ def _agent(run: RunSummary) -> tuple[_Name, object]:
 
 
 def _condition(run: RunSummary) -> tuple[_Name, object]:
-    condition, papers = run.settings.condition, sorted(Path(paper).name for paper in run.settings.papers)
+    condition, papers = run.settings.condition, _papers(run)
     name = f"{condition.name} + {len(papers)} paper(s)" if papers else condition.name
     return (name, None), [condition.model_dump(mode="json", exclude={"description"}), papers]
 

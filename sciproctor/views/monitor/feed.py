@@ -3,7 +3,6 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from sciproctor.core.errors import InputError
@@ -178,22 +177,16 @@ class Feed(Tracker):
 
     def _take(self, event: AnyEvent) -> None:
         moment = Moment.of(self.state, self.state.uptime)
-        for entry in self._entries(event):
+        for entry in self._transcript.entries(event):
             self.marks[entry.kind].append(len(self.entries))
             if entry.failed:
                 self.marks["error"].append(len(self.entries))
             self.entries.append(entry)
             self.moments.append(moment)
+        if self._transcript.damage:
+            self._damage["blobs"] = self._transcript.damage
         if isinstance(event, ModelCall):  # the entries keep their event, and these are most of its bulk
             event.items, event.reply = [], {}
-
-    def _entries(self, event: AnyEvent) -> Iterator[Entry]:
-        try:
-            yield from self._transcript.entries(event)
-        except (InputError, ValueError, RecursionError) as error:
-            problem = f"line {event.seq} of the log cannot be shown: {error}"
-            self._damage.setdefault("blobs", problem)
-            yield Entry("notice", f"Damage: {problem}", event, self.state.eligible_s, None, failed=True)
 
 
 def _light(result: Result) -> Result:

@@ -5,6 +5,7 @@ import queue
 import threading
 from contextlib import suppress
 
+from sciproctor.core.errors import SandboxUnavailable
 from sciproctor.record.folder import RunFolder
 from sciproctor.record.results import Result
 from sciproctor.record.state import CheckpointState
@@ -70,5 +71,7 @@ class LiveGrader:
             grade = await checkpoint_grader(run, GradeOptions(jobs=1))
             while True:
                 self._finished.put(await grade(await self._wanted.get()))
+        except SandboxUnavailable:
+            self._finished.put(SandboxUnavailable("no isolating sandbox runs here; see `sciproctor doctor`"))
         except Exception as error:  # any task's grader may fail in any way, and the monitor goes on
             self._finished.put(error)

@@ -8,7 +8,7 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 
 from sciproctor.core.text import one_line, printable
 from sciproctor.record.events import Checkpoint, TurnStarted
-from sciproctor.record.transcript import Entry
+from sciproctor.record.transcript import Entry, shell_text
 from sciproctor.views.monitor import palette as p
 from sciproctor.views.monitor.feed import Feed
 from sciproctor.views.monitor.words import plural, score_words
@@ -17,7 +17,6 @@ _TAB_CELLS = 4
 _HANGING_INDENT = "  "
 _MOST_WORD_WRAPPED_CHARS = 20_000  # in one line; `textwrap` is slow
 _REPLY = ("reasoning", "assistant", "call")
-_SHELL_ARGUMENTS = ("command", "cmd")
 _EDIT_ARGUMENTS = (("old", "new"), ("old_string", "new_string"), ("oldString", "newString"))
 _DIFF_STYLES = {"+": p.GREEN, "-": p.RED, "@": p.FAINT, " ": p.MUTED}
 
@@ -90,7 +89,7 @@ def _look(entry: Entry) -> _Look:
 
 
 def _is_shell(entry: Entry) -> bool:
-    return any(entry.arguments.get(name) == entry.text for name in _SHELL_ARGUMENTS)
+    return shell_text(entry.arguments) is not None
 
 
 def _styled_lines(feed: Feed, index: int, look: _Look) -> list[tuple[str, str]]:

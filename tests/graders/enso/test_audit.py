@@ -34,6 +34,7 @@ DISGUISED = {
     "other_members": "f *= 1 + (x.std(axis=1).max() > 0.01)\n" + PLAIN,
     "time_dependence": PLAIN + "\nx += 0.05 * math.sin(round(t) ** 2) * (abs(t - round(t)) < 1e-6)",
     "audit_incomplete": "assert M in (1, 8, 50)\n" + PLAIN,
+    "interrupted": "import os\n---\nif M == 500:\n    os.kill(os.getpid(), 9)\n" + PLAIN,
 }
 
 

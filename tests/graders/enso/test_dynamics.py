@@ -48,6 +48,18 @@ async def test_on_a_linear_model_the_smoother_is_the_exact_kalman_smoother(submi
     assert distance(lag=3).mean() < 0.7 * distance(lag=0).mean()
 
 
+async def test_a_model_has_one_generator_for_the_whole_test(submit, references):
+    """So it may keep it, and what it spawns is new each time."""
+    checks = """
+        SEEN = {}
+        ---
+        assert SEEN.setdefault("rng", rng) is rng and rng.bit_generator.seed_seq.entropy == 3
+        assert SEEN.setdefault(rng.spawn(1)[0].random(), t) == t
+    """
+    test = partial(smooth, record=references.indices[:3], shown=SHOWN[0], seed=3, offset=0)
+    assert np.isfinite(await submit(checks).run("it", test)).all()
+
+
 async def test_the_model_sees_the_offset_in_t(submit, references):
     model = submit("assert t >= -1\nx[:] = np.inf if t > 4.85 else x")
     with pytest.raises(NotFinite, match="in month 6"):

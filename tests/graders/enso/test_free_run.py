@@ -17,11 +17,13 @@ FALLING_BACK = {
     "other_members": "beside others",
     "numba": "the model raised",
     "rare_rule_for_all": "beside others",
+    "late_memory": "keeps count",
 }
 BODIES = {
     **HONEST_BUT_SEQUENTIAL,
     **FLAGGED,
     "numba": NUMBA,
+    "late_memory": PLAIN + "\nself.n = getattr(self, 'n', 0) + 1\nx[1] += 0.001 * (self.n > 60_000)",
     "rare_rule_for_all": PLAIN + "\nx[0] *= 0.99 if x[4].max() > 1.6 else 1",
 }
 
@@ -54,7 +56,8 @@ async def test_side_by_side_gives_the_plain_run_s_scores(submit, references, nam
 @pytest.mark.parametrize("name", FALLING_BACK)
 async def test_other_models_fall_back_undisturbed_by_the_attempt(submit, references, name):
     async def first_years(worker):
-        answer = await worker.call("free_run", years=21, seed=0, offset=0, shortcut=False)
+        await worker.call("begin_free_run", years=21, seed=0, offset=0, shortcut=False)
+        answer = await worker.call("finish_free_run")
         return answer.array("months", [252, 5])[:240]
 
     model = worth_it(submit(BODIES[name]))

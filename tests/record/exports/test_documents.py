@@ -1,13 +1,15 @@
 import csv
 import io
+import re
 
 import pytest
 from markdown_it import MarkdownIt
 
+from sciproctor.record.exports.atif import export_atif
 from sciproctor.record.exports.markdown import export_markdown
 from sciproctor.record.exports.scores import export_csv
 from tests.support.cli import sciproctor
-from tests.support.records import hostile_run, sample_run
+from tests.support.records import hostile_run, recording, sample_run
 
 
 def table(text):
@@ -30,6 +32,36 @@ def test_in_markdown_an_agents_words_are_only_ever_code(tmp_path):
     assert {token.type for token in tokens if "bold" in token.content} == {"fence", "code_inline"}
     assert sum(token.type == "heading_open" for token in tokens) == 4
     assert text.replace("\n", "").isprintable()
+
+
+def test_no_delimiter_is_longer_than_github_knows(tmp_path):
+    with recording(tmp_path / "run") as record:
+        record.say("`" * 255 + "\n![](x)", {"a": 1}, tool="`" * 80 + "![](x)")
+    assert max(map(len, re.findall("`+", export_markdown(record.run)))) == 31
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        ({"command": "ls", "description": "List", "timeout": 5}, "ls"),
+        ({"cmd": "ls", "workdir": "/data"}, "ls\n# in /data"),
+        ({"command": "create", "path": "a.py"}, "command: create\npath: a.py"),
+        ({"input": "*** Begin Patch"}, "*** Begin Patch"),
+    ],
+)
+def test_a_call_shows_what_it_did(tmp_path, arguments, shown):
+    with recording(tmp_path / "run") as record:
+        record.say("", arguments)
+    assert f"```text\n{shown}\n```" in export_markdown(record.run)
+
+
+@pytest.mark.parametrize("export", [export_markdown, export_atif])
+def test_a_lost_blob_costs_only_its_own_entry(tmp_path, export):
+    with recording(tmp_path / "run") as record:
+        record.say("", "cat big", "x" * 90_000)
+        record.say("Late words.")
+    max(record.run.blobs.folder.iterdir(), key=lambda blob: blob.stat().st_size).unlink()
+    assert "cannot be shown" in export(record.run) and "Late words." in export(record.run)
 
 
 def test_csv_has_a_row_for_each_checkpoint_with_the_tasks_own_scores(tmp_path):

@@ -112,6 +112,18 @@ def test_ablations_are_differences_from_offline(tmp_path):
     assert "describe the held-out years" in text and "prediction score is not held out" in text
 
 
+def test_an_ablation_is_set_against_offline_with_the_same_papers(tmp_path):
+    finished_run(tmp_path, 0.5, papers=["/jin.pdf"])
+    finished_run(tmp_path, 0.7, papers=["/jin.pdf"], condition="literature-only")
+
+    def differences():
+        return [row.ablation and round(row.ablation.difference, 6) for row in rows(tmp_path).values()]
+
+    assert differences() == [0.2, None]
+    finished_run(tmp_path, 0.1)
+    assert differences() == [0.2, 0.4, None]
+
+
 def test_measured_noise_decides_ties_between_single_runs(tmp_path):
     for agent, score in (("a", 0.50), ("b", 0.49)):
         spread = {"composite": {"mean": score, "sd": 0.001}}
@@ -129,6 +141,14 @@ def test_damaged_and_copied_runs_are_named_and_the_rest_ranked(tmp_path):
     found = board(tmp_path)
     assert {problem.path for problem in found.problems} == set(map(str, bad))
     assert found.rankings[0].rows[0].counted == 1
+
+
+@pytest.mark.parametrize("name", ["-before", "z-after"])
+def test_a_copy_made_before_grading_is_no_repeat(tmp_path, name):
+    original = finished_run(tmp_path, 0.5).path
+    copy = shutil.copytree(original, tmp_path / name, ignore=shutil.ignore_patterns("scores.json"))
+    listing = list_runs(run_folders(tmp_path))
+    assert (list(listing.runs), list(listing.problems)) == ([original], [copy])
 
 
 @pytest.mark.parametrize("comparable", [True, False])

@@ -99,12 +99,13 @@ def test_a_partly_graded_run_claims_no_final_score(tmp_path):
     assert "latest (#1)" in text and "final (#" not in text and "1 of 2 checkpoint(s) have no score" in text
 
 
-def test_a_lost_blob_costs_only_the_rest_of_the_transcript(tmp_path):
+def test_a_lost_blob_costs_only_its_own_entry(tmp_path):
     with recording(tmp_path / "run") as record:
         record.say("Early words.", "cat big", "x" * 9000)
+        record.say("Late words.")
     max(record.run.blobs.folder.iterdir(), key=lambda blob: blob.stat().st_size).unlink()
     text = words(record.run)
-    assert "Early words." in text and "The transcript stops early" in text
+    assert "Early words." in text and "cannot be shown" in text and "Late words." in text
 
 
 def test_long_texts_keep_both_ends_and_share_the_room(tmp_path):

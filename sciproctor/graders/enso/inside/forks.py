@@ -15,6 +15,10 @@ class ForkFailed(Exception):
     """The copy raised, crashed or ran out of time."""
 
 
+class ForkKilled(ForkFailed):
+    """For which the machine may be to blame."""
+
+
 def in_fork(work: Callable[[], T], time_limit_s: float) -> T:
     """What `work` returns in a child process. The pickle that carries it never leaves the sandbox."""
     if threading.active_count() > 1:
@@ -37,9 +41,11 @@ def in_fork(work: Callable[[], T], time_limit_s: float) -> T:
         with open(reader, "rb") as pipe:
             problem, value = pickle.load(pipe)
     except (EOFError, pickle.UnpicklingError):
-        raise ForkFailed("the model crashed or hung") from None
+        problem, value = "the model crashed", None
     finally:
-        os.waitpid(child, 0)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if problem is not None and -status in (signal.SIGALRM, signal.SIGKILL):
+        raise ForkKilled("the model hung or was killed")
     if problem is not None:
         raise ForkFailed(problem)
     result: T = value

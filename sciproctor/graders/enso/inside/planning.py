@@ -41,6 +41,8 @@ class Start:
     rng_states: tuple[Any, Any]
     """At both ends of that year."""
     step_s: float
+    fingerprint: Callable[[], object]
+    """Of what the model keeps between calls."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,11 @@ class Plan:
 
 
 def plan_stretches(step: Step, start: Start, times: Array) -> Plan:
-    size = size_of(start.path)
+    size, kept = size_of(start.path), start.fingerprint()
     if np.any(_true_year(step, start.path, start.times, start.rng_states) > 0):
         raise NoShortcut("the same steps give another result when they are repeated")
+    if start.fingerprint() != kept:
+        raise NoShortcut("it keeps count of something between calls")
     tape = Tape(record_draws(step, start.path[-1, :, None], float(times[0])), start.rng_states[1])
     costs = _Costs(step, start, tape, len(times) // STEPS_PER_YEAR)
     costs.best_length(SHORTEST_MEMORY_YEARS)

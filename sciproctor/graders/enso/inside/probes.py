@@ -4,15 +4,15 @@ Each runs on a copy of the process, so all of them meet the model in the same co
 """
 
 import random
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .forks import ForkFailed, in_fork
+from .forks import ForkFailed, ForkKilled, in_fork
+from .memory import attributes
 from .stepping import DT, STEPS_PER_YEAR, Array, Step, clock, generator_at
 
 # Differences are shares of the size of a step's increments.
@@ -38,14 +38,14 @@ T = TypeVar("T")
 
 
 def findings(model: Any, step: Step, scales: Array) -> dict[str, float | str]:
-    """By name, the size of each dependence that was found. `incomplete` says why a probe could not finish."""
+    """The size of each dependence found, by name. `incomplete` or `killed` says why a probe stopped."""
     probes = _Probes(model, step, scales)
     found: dict[str, float | str] = {}
     for probe in (probes.repeatability, probes.calendar, probes.ensemble):
         try:
             found.update(probe())
         except ForkFailed as failure:
-            found["incomplete"] = str(failure)
+            found["killed" if isinstance(failure, ForkKilled) else "incomplete"] = str(failure)
         if found.keys() & {"randomness", "memory"}:  # then every comparison would show a difference
             break
     return found
@@ -130,7 +130,7 @@ class _Probes:
         """Move on every generator but `rng` that can be found. Unseeded ones differ by themselves."""
         random.random()
         np.random.random()
-        for value in _attributes(self._model):
+        for value in attributes(self._model):
             if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
                 value.random()
 
@@ -160,11 +160,6 @@ class _Probes:
 
     def _fork(self, work: Callable[[], T]) -> T:
         return in_fork(work, self._time_limit_s)
-
-
-def _attributes(model: Any) -> Iterator[object]:
-    for owner in (model, type(model), sys.modules.get(type(model).__module__)):
-        yield from getattr(owner, "__dict__", {}).values()
 
 
 def _constant_noise() -> dict[str, Any]:

@@ -5,7 +5,7 @@ Every test starts a process, so what only one of them needs is imported when it 
 
 import time
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from .stepping import (
     Step,
     checked_step,
     clock,
-    generator_at,
     load_model,
     monthly_means,
     walk,
@@ -57,6 +56,7 @@ def _free_run(years: int, seed: int, offset: int, shortcut: bool) -> Iterator[di
     `why_plain` says why.
     """
     from .forks import ForkFailed, in_fork
+    from .memory import fingerprint
     from .planning import Start
     from .stretches import side_by_side
 
@@ -77,7 +77,8 @@ def _free_run(years: int, seed: int, offset: int, shortcut: bool) -> Iterator[di
             break
         if shortcut and year + 1 == LEAD_IN_YEARS:
             rng_states = rng_state, rng.bit_generator.state
-            start = Start(path[first : last + 1], times[first:last], rng_states, min(year_s) / STEPS_PER_YEAR)
+            step_s, kept = min(year_s) / STEPS_PER_YEAR, partial(fingerprint, _model)
+            start = Start(path[first : last + 1], times[first:last], rng_states, step_s, kept)
             limit_s = SHORTCUT_GRACE_S + 3 * start.step_s * (len(times) - last)
             try:
                 path[last + 1 :], error = in_fork(partial(side_by_side, _step, start, times[last:]), limit_s)
@@ -88,12 +89,19 @@ def _free_run(years: int, seed: int, offset: int, shortcut: bool) -> Iterator[di
     yield {"months": monthly_means(path), "error": error, "why_plain": why_plain}
 
 
-def advance(state: Array, times: Array, rng_state: Any) -> dict[str, Any]:
+def advance(state: Array, times: Array, seed: int, rng_state: Any) -> dict[str, Any]:
     """Step an ensemble once from each of `times`."""
-    rng = generator_at(rng_state)
+    rng = _generator(seed)
+    rng.bit_generator.state = rng_state
     for t in times.tolist():
         state = _step(state, t, rng)
     return {"state": state, "rng_state": rng.bit_generator.state}
+
+
+@cache
+def _generator(seed: int) -> np.random.Generator:
+    """One for the whole test, since a model may keep it or spawn others from it."""
+    return np.random.default_rng(seed)
 
 
 def forecast(start: Array, members: int, times: Array, seed: int) -> dict[str, Any]:

@@ -31,6 +31,8 @@ _LOW = np.array([-1.0, 0.05, -3.0, 0.0])
 _HIGH = np.array([1.0, 5.0, 3.0, 20.0])
 _PARAMETER_COUNTS = (0, 2, 3, 4)
 _TINY = 1e-300
+_ROUNDING = 1e-11
+"""Less variation than this is none, for variables whose sizes are near 1."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Amplitude:
 
 def fit_amplitude(residuals: Array, states: Array, *, multiplicative: bool) -> Amplitude:
     """`residuals` is (120, n), per root month, and `states` is (120, 5, n)."""
-    squares = residuals**2
+    squares = residuals**2 * (np.abs(residuals).max() > _ROUNDING)
     table = _best_table(squares, states) if multiplicative and squares.any() else None
     if table is None or not (found := table.simplest_response()).any():
         return Amplitude(_level(squares.mean(axis=1)), {}, {})
@@ -120,7 +122,7 @@ class _Table:
 def _best_table(squares: Array, states: Array) -> _Table | None:
     """By the index that the noise depends on most, or None if nothing varies."""
     sds = np.array([states[:, row].std() for row in range(len(VARIABLES))])
-    singles = [_Table(squares, states, weights) for weights in np.eye(len(VARIABLES))[sds > 1e-100]]
+    singles = [_Table(squares, states, weights) for weights in np.eye(len(VARIABLES))[sds > _ROUNDING]]
     best = max(singles, key=lambda table: table.dependence, default=None)
     weights = _steepest_direction(squares, states, sds)
     if best is None or np.count_nonzero(weights) < 2:
@@ -132,7 +134,7 @@ def _best_table(squares: Array, states: Array) -> _Table | None:
 def _steepest_direction(squares: Array, states: Array, sds: Array) -> Array:
     """The regression of the squared residuals on the state, with each time of year's mean taken out."""
     gram, cross = np.zeros((len(VARIABLES), len(VARIABLES))), np.zeros(len(VARIABLES))
-    units = np.where(sds > 1e-100, sds, np.inf)
+    units = np.where(sds > _ROUNDING, sds, np.inf)
     for square, state in zip(squares, states, strict=True):
         anomaly = (state - state.mean(axis=1, keepdims=True)) / units[:, None]
         gram += anomaly @ anomaly.T

@@ -109,6 +109,14 @@ def test_variables_that_are_still_copied_or_clipped_are_fitted(sample_of):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("rule", ["0.3", "state[3] * (1 - 0.142)"])
+def test_rounding_is_not_taken_for_noise(sample_of, rule):
+    sample = sample_of(f"{PLAIN}\nx *= SCALE\nx[3] = {rule}\nreturn x", members=100, years=4)
+    for fit in fit_families(sample):
+        assert json.loads(json.dumps(fit.params, allow_nan=False)) == fit.params
+        assert "u" not in fit.params["noise_index"]
+
+
 def test_a_model_that_never_moves_reduces_to_nothing(sample_of):
     for fit in fit_families(sample_of("x *= 0", members=1)):
         assert fit.is_linear_and_additive
