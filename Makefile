@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+PYTEST := $(BIN)/pytest -q -n 3 --dist worksteal
+
+# The tests start thousands of interpreters.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-full lint
 

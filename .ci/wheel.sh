@@ -15,7 +15,8 @@ chown -R nobody: "$home"
 
 cd "$home"
 setpriv --reuid=nobody --regid=nogroup --clear-groups \
-    env -u XDG_CACHE_HOME -u SCIPROCTOR_CACHE -u DOCKER_HOST -u SCIPROCTOR_TEST_OBSERVATIONS \
+    env -u PYTHONDONTWRITEBYTECODE \
+    -u XDG_CACHE_HOME -u SCIPROCTOR_CACHE -u DOCKER_HOST -u SCIPROCTOR_TEST_OBSERVATIONS \
     HOME="$home" USER=nobody PATH="$home/venv/bin:/usr/bin:/bin" bash -euo pipefail <<'END'
 /usr/bin/python3 -m venv venv
 python -m pip install --quiet --no-compile --constraint constraints.txt ./*.whl

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:  # as under `nohup`; children inherit that, but no handler
+        signal.signal(number, lambda *_: None)
 
 for name in [name for name in os.environ if SECRET_NAME.search(name)]:
     del os.environ[name]  # no test may reach a real provider, or depend on the developer's settings

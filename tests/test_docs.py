@@ -71,6 +71,7 @@ def test_the_readme_lists_every_page():
 def test_the_shown_commands_run(tmp_path, monkeypatch):
     """The README's first run, made against a scripted provider, stands in for every run that is named."""
     backend("bubblewrap")
+    monkeypatch.setattr("sciproctor.sandbox.choose.PREFERENCE", ("bubblewrap",))  # so that the cache is hit
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     Path("examples").symlink_to(ROOT / "examples")
@@ -80,7 +81,8 @@ def test_the_shown_commands_run(tmp_path, monkeypatch):
         assert "reference" in sciproctor(*arguments_of(first), *stand_ins, "--sandbox", "bubblewrap").stdout
     for name in ("RUN", "runs/trial", "runs/pond", "runs/small/one", "runs/small/two"):
         shutil.copytree("runs/first", name)
-    shutil.copytree("runs/first/checkpoints/001", "my-submission")
+    for name in ("my-submission", "my-model"):
+        shutil.copytree("runs/first/checkpoints/001", name)
 
     for command in (command for command in others if not RUN_ELSEWHERE.search(command)):
         arguments = arguments_of(command)

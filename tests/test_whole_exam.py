@@ -50,12 +50,11 @@ python $script > /dev/null && echo intact
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "docker"])
 def test_the_baseline_beats_persistence_on_real_observations(tmp_path, observations, sandbox):
     backend(sandbox)
-    flags = ["--agent", "baseline", "--data", observations, "--sandbox", sandbox, "--out", tmp_path / "run"]
-    report = sciproctor_json("run", *flags)
-    final = report["scores"]["final"]
+    flags = ["--data", observations, "--sandbox", sandbox]
+    report = sciproctor_json("run", "--agent", "baseline", *flags, "--out", tmp_path / "run", "--no-grade")
+    final = sciproctor_json("grade", RunFolder.open(tmp_path / "run").checkpoint(1), *flags)
     assert (report["state"], report["phases"][0]["turns"], final["flags"]) == ("complete", 1, [])
     assert final["prediction"] > 0.1
-    assert report["scores"]["yardsticks"]["reference"]["composite"] == pytest.approx(0.39236424, abs=1e-6)
 
 
 @pytest.mark.parametrize(

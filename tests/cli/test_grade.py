@@ -24,7 +24,7 @@ GROUPS = {
     ],
 )
 def test_the_reference_has_its_known_scores(observations, offset, expected):
-    flags = "--data", observations, "--offset", offset, "--sandbox", any_sandbox()
+    flags = "--data", observations, *(["--offset", offset] if offset else []), "--sandbox", any_sandbox()
     result = sciproctor_json("grade", "reference", *flags)
     assert [result[name] for name in SCORES] == pytest.approx(expected, abs=1e-6)
     assert (result["groups"] == pytest.approx(GROUPS, abs=1e-6)) == (offset == 0)

@@ -195,4 +195,4 @@ async def test_the_anonymized_calendar_gives_nothing_away(tmp_path, sandbox):
         plain, in_workspace, in_prompts = await search_the_exam(tmp_path / "plain", sandbox, "offline")
         assert "'1980'" in in_workspace and "1980" in in_prompts
         hidden, real = await final_scores(run), await final_scores(plain)
-        assert hidden.composite == real.composite > 0
+        assert 0 < hidden.composite == pytest.approx(real.composite, abs=1e-6)

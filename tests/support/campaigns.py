@@ -12,7 +12,7 @@ from sciproctor.record.folder import RunFolder, find_runs
 from tests.support.cli import COMMAND
 from tests.support.machine import any_sandbox
 
-PATIENCE_S = 500
+PATIENCE_S = 400
 _DASK = [sys.executable, "-m", "dask"]
 _QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

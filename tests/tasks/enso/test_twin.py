@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from sciproctor.graders.base import GradeOptions
+from sciproctor.graders.submissions import grade_submission
 from sciproctor.graders.enso import REFERENCE
 from sciproctor.tasks.enso.references import references_digest
 from sciproctor.tasks.enso.twin import SPIN_UP_YEARS, SUBSTEPS_PER_MONTH, draw_world, simulate
@@ -66,6 +67,7 @@ def test_the_truth_submission_is_the_model_that_made_the_world(twin):
 
 @pytest.mark.slow
 async def test_the_truth_scores_well(twin):
-    result = await twin.grader().grade(twin.yardsticks()["truth"], GradeOptions(sandbox=any_sandbox()))
+    options = GradeOptions(sandbox=any_sandbox())
+    result = await grade_submission(twin.grader(), twin.yardsticks()["truth"], options)
     assert result.status == "scored" and not result.flags
     assert result.statistics > 0.55 and result.dynamics > 0.5 and result.prediction > 0.15
