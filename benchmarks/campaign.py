@@ -1,4 +1,4 @@
-"""A campaign's grading on two workers against one: `python benchmarks/campaign.py [CHECKPOINTS]`.
+"""A campaign's grading on two workers against one: `python -m benchmarks.campaign [CHECKPOINTS]`.
 
 Each worker is a `dask worker` pinned to a core of its own, so this needs Linux and two idle cores. The
 checkpoints are the baseline's model on the twin, each with another comment so that none is in the cache.

@@ -1,4 +1,4 @@
-"""How fast is `sciproctor grade`? Run as `python -m benchmarks.grading` on a quiet machine.
+"""How fast is `sciproctor grade`? Run as `python -m benchmarks.grading` on a quiet machine with bubblewrap.
 
 First, two NumPy models whose step takes about 100 µs: the whole command against the published scores computed
 step by step in one process. Then the worst case for the shortcut: models that try it and fall back, against
@@ -74,7 +74,8 @@ def step_s(model):
 
 def command(folder, data, flags):
     (folder / "model_card.md").write_text(secrets.token_hex())
-    return [sys.executable, "-m", "sciproctor", "grade", str(folder), "--data", data, "--json", *flags]
+    options = ["--data", data, "--json", "--sandbox", "bubblewrap", *flags]
+    return [sys.executable, "-m", "sciproctor", "grade", str(folder), *options]
 
 
 def timed(folder, data, *flags):
@@ -111,16 +112,19 @@ def speed_up_of(kind, scratch, data, repeats):
     references = load_task("enso", data).grader().references
     timed(folder, data)  # builds the runtime, if need be
     print(f"{kind}: {step_s(model) * 1e6:.0f} µs a step")
+    ratios = []
     for _ in range(repeats):
         began, processor = time.perf_counter(), time.process_time()
         plain = plain_scores(model, references)
         plain_s, plain_processor_s = time.perf_counter() - began, time.process_time() - processor
         result, seconds = timed(folder, data)
+        ratios.append(plain_s / seconds)
         gap = max(abs(result[name] - value) for name, value in plain.items())
         print(
             f"  plain {plain_s:.1f} s, grade {seconds:.1f} s ({result['free_run']}): "
             f"{plain_s / seconds:.1f} times faster, scores within {gap:.0e}"
         )
+    print(f"  median: {statistics.median(ratios):.1f} times faster")
     processor_s, peak = watched(folder, data)
     print(
         f"  processor seconds: plain {plain_processor_s:.1f}, grade {processor_s:.1f}; peak {peak >> 20} MiB"

@@ -1,5 +1,7 @@
 """The `sciproctor` command: its subcommands, and the one place where errors become exit statuses."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -72,6 +74,9 @@ def _options(
 
 
 def main() -> None:
+    # The libraries make many lasting objects. Searching them for garbage slows every start and exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="sciproctor")
     except ProctorError as error:

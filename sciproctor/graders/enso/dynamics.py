@@ -1,6 +1,5 @@
 """The dynamics score: can the model, as an ensemble Kalman smoother, recover what it is not shown?"""
 
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,15 +29,16 @@ async def smooth(worker: Worker, record: Array, shown: Sequence[str], seed: int,
     ensemble = record[0, :, None] + INITIAL_SPREAD * scale * rng.standard_normal((len(scale), MEMBERS))
     times = clock(0.0, STEPS_PER_MONTH * len(record) - 1).reshape(-1, STEPS_PER_MONTH) + offset
     estimates = np.empty_like(record)
-    recent: deque[Array] = deque(maxlen=LAG_MONTHS + 1)
+    ensembles = np.empty((LAG_MONTHS + 1, *ensemble.shape))
     for month, observed in enumerate(record):
-        recent.append(ensemble := await _advance(worker, ensemble, times[month], seed, rng))
+        ensembles[:-1] = ensembles[1:]
+        ensembles[-1] = await _advance(worker, ensemble, times[month], seed, rng)
+        recent, ensemble = ensembles[-1 - month :], ensembles[-1]
         noise = OBSERVATION_ERROR * scale[rows] * rng.standard_normal((len(rows), MEMBERS))
-        estimates[month + 1 - len(recent) : month + 1] = _assimilate(
-            recent, rows, observed[rows, None], noise
-        )
-        if not np.isfinite(estimates[month + 1 - len(recent) : month + 1]).all():
+        means = _assimilate(recent, rows, observed[rows, None], noise)
+        if not np.isfinite(means).all():
             raise NotFinite(f"in month {month + 1}")
+        estimates[month + 1 - len(means) : month + 1] = means
     return estimates
 
 
@@ -50,17 +50,18 @@ def skill(estimate: Array, observed: Array) -> float:
 
 
 @np.errstate(all="ignore")
-def _assimilate(recent: deque[Array], rows: list[int], observed: Array, noise: Array) -> Array:
+def _assimilate(recent: Array, rows: list[int], observed: Array, noise: Array) -> Array:
     """Update the ensembles in place, by perturbed observations of the last. Returns their means."""
     forecast = recent[-1][rows]
     spread = forecast - forecast.mean(axis=1, keepdims=True)
+    stacked = recent.reshape(-1, MEMBERS)
     try:
-        gain = np.linalg.solve(spread @ spread.T + noise @ noise.T, observed + noise - forecast)
+        gain = np.linalg.solve(spread @ spread.T + noise @ noise.T, spread @ stacked.T).T
     except np.linalg.LinAlgError:
-        gain = np.full_like(forecast, np.nan)
-    for ensemble in recent:
-        ensemble += (ensemble @ spread.T) @ gain
-    return np.array([ensemble.mean(axis=1) for ensemble in recent])
+        gain = np.full((len(stacked), len(rows)), np.nan)
+    stacked += gain @ (observed + noise - forecast)
+    means: Array = recent.mean(axis=2)
+    return means
 
 
 async def _advance(

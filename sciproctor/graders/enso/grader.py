@@ -18,6 +18,7 @@ from sciproctor.graders.enso.free_run import judge_gate, long_run, pass_gate
 from sciproctor.graders.enso.references import VARIABLES, References
 from sciproctor.graders.enso.statistics import GROUPS, score_statistics
 from sciproctor.graders.enso.submission import NotFinite, Submission
+from sciproctor.graders.slots import job_count
 from sciproctor.graders.submissions import INTERRUPTED_FLAG
 from sciproctor.graders.workers import Interrupted, in_order
 from sciproctor.record.results import Dataset, Flag, Result, Spread
@@ -66,6 +67,8 @@ class EnsoGrader(Grader):
         first: list[_Test] = [partial(_gate, model, gate), statistics]
         if model.offset == 0:
             first = [partial(self._statistics, model, 0, as_gate=gate)]
+            if job_count(options) > 1:  # the others wait for the gate, but a second core need not idle
+                first.append(rest.pop(0))
         tests: list[_Test] = [*first, *(partial(_after, gate, test) for test in rest)]
         return self._result([*await in_order(tests), _Part(flags=stored)], model)
 

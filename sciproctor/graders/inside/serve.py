@@ -3,6 +3,7 @@
 The working directory is the submission. Whatever goes wrong after the greeting is the submission's fault.
 """
 
+import gc
 import importlib
 import os
 import resource
@@ -12,12 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from .wire import GREETING, PREFIX, decode, encode
-
 MAX_REASON_CHARACTERS = 600
 
 
 def main(module: str, memory_bytes: int) -> None:
+    gc.set_threshold(20_000)  # before NumPy is imported, which it speeds up by a fifth
+    from .wire import GREETING, PREFIX, decode, encode
+
     script = importlib.import_module(module)
     calls, answers = _take_streams()
     folder = Path.cwd()
