@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from sciproctor.graders.workers import Worker, run_test
     from sciproctor.phases.scoring import grade_run
     from sciproctor.record.folder import RunFolder, find_runs
-    from sciproctor.record.results import Dataset, Flag, Result, RunScores
+    from sciproctor.record.results import Dataset, Flag, Reduction, Result, RunScores, Simplification, Spread
     from sciproctor.sandbox.base import Mount, Process, Sandbox, SandboxSpec
     from sciproctor.sandbox.commands import run_command
     from sciproctor.scaffolds.base import Desk, Scaffold, Turn, TurnEnd
@@ -52,6 +52,7 @@ __all__ = [
     "OpenPhase",
     "Process",
     "ProctorError",
+    "Reduction",
     "Result",
     "RunFolder",
     "RunScores",
@@ -60,6 +61,8 @@ __all__ = [
     "SandboxSpec",
     "SandboxUnavailable",
     "Scaffold",
+    "Simplification",
+    "Spread",
     "StoredDataset",
     "Task",
     "Turn",
@@ -87,7 +90,7 @@ _HOMES = {
     "graders.workers": "Worker run_test",
     "phases.scoring": "grade_run",
     "record.folder": "RunFolder find_runs",
-    "record.results": "Dataset Flag Result RunScores",
+    "record.results": "Dataset Flag Reduction Result RunScores Simplification Spread",
     "sandbox.base": "Mount Process Sandbox SandboxSpec",
     "sandbox.commands": "run_command",
     "scaffolds.base": "Desk Scaffold Turn TurnEnd",

@@ -10,7 +10,7 @@ import sciproctor
 PROMISED = """
     Task Exam GatedPhase FrozenPhase OpenPhase Figure StoredDataset Condition BlockedWork
     build_once cache_dir read_file
-    Grader GradeOptions Dataset Result Flag Worker run_test
+    Grader GradeOptions Dataset Result Flag Spread Worker run_test Simplification Reduction
     Scaffold AgentSettings Desk Turn TurnEnd run_command
     Sandbox SandboxSpec Mount Process
     RunFolder RunScores find_runs load_task grade_run grade_submission
