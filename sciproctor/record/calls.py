@@ -115,9 +115,9 @@ def unstow(value: Any, blobs: Blobs) -> Any:
         return [unstow(item, blobs) for item in value]
     if not isinstance(value, dict):
         return value
-    if value.keys() == {_BLOB}:
+    if _BLOB in value and len(value) == 1:
         return json.loads(blobs.get(value[_BLOB]))
-    return {key: unstow(item, blobs) for key, item in value.items()}
+    return {key: item if type(item) is str else unstow(item, blobs) for key, item in value.items()}
 
 
 def stow(value: Any, blobs: Blobs) -> Any:

@@ -108,6 +108,8 @@ class Transcript:
     def _since_last_reply(self, call: ev.ModelCall) -> list[Part]:
         parts: list[Part] = []
         for item in reversed(call.items):
+            if isinstance(item, dict) and item.get("role") in ("assistant", "model"):
+                break  # which spares reading it
             found = item_parts(call.wire, [unstow(item, self._blobs)])
             if any(part.kind in MODEL_KINDS for part in found):
                 break
