@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from sciproctor.graders.base import GradeOptions
-from sciproctor.graders.submissions import grade_submission
 from sciproctor.graders.enso import REFERENCE
+from sciproctor.graders.submissions import grade_submission
 from sciproctor.tasks.enso.references import references_digest
 from sciproctor.tasks.enso.twin import SPIN_UP_YEARS, SUBSTEPS_PER_MONTH, draw_world, simulate
 from tests.support.machine import any_sandbox
