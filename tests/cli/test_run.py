@@ -12,6 +12,7 @@ from tests.support.machine import any_sandbox
 TOY = ["run", "--task", "toy", "--agent", "baseline"]
 
 
+@pytest.mark.slow
 def test_a_run_shows_its_progress_and_its_scores_and_is_never_overwritten(tmp_path):
     run = tmp_path / "mi año" / "run [bold]"
     done = sciproctor(*TOY, "--sandbox", any_sandbox(), "--out", run)

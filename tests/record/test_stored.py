@@ -29,6 +29,7 @@ def test_a_finished_run_in_format_1():
     assert sciproctor_json("verify", run.path)["passed"]
 
 
+@pytest.mark.slow
 async def test_a_suspended_run_in_format_1(tmp_path):
     backend("bubblewrap")
     run = RunFolder.open(shutil.copytree(STORED / "format_1_suspended", tmp_path / "run"))

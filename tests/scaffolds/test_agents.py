@@ -160,6 +160,7 @@ VALUES = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(st.dictionaries(KEYS, VALUES, max_size=2))
 def test_any_file_is_usable_or_refused(tmp_path_factory, table):

@@ -29,6 +29,7 @@ def grader(references):
     return EnsoGrader(references, Dataset(name="linear", digest="linear"))
 
 
+@pytest.mark.slow
 async def test_the_scores_are_those_of_the_obvious_computation(grader, references, tmp_path, options):
     body = SIDE_BY_SIDE["month_by_int"]
     result = await grader.grade(write_submission(tmp_path, body, calendar_offset=-1.0), options)
@@ -82,6 +83,7 @@ async def test_an_overflow_in_the_gates_last_year_is_invalid(grader, tmp_path, o
         await grader.grade(write_submission(tmp_path, body, calendar_offset=offset), options)
 
 
+@pytest.mark.slow
 async def test_a_later_overflow_scores_0_there_with_a_flag(grader, tmp_path, options):
     body = PLAIN + "\nx *= np.inf if M == 50 or (M == 1 and t > 700) else 1"
     result = await grader.grade(write_submission(tmp_path, body), options)

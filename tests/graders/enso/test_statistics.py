@@ -20,6 +20,7 @@ def run():
     return 0.24 * east * seasons, 0.1 * (east + centre)
 
 
+@pytest.mark.slow
 async def test_the_reference_has_the_published_event_frequency(options, references):
     run = await long_run(Submission.read(REFERENCE, options), 0, references)
     found = score_statistics(run.te, run.tc, 0, references)

@@ -15,6 +15,7 @@ def corpus():
         yield found, site
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", [pytest.param("http", marks=pytest.mark.slow), "https"])
 @pytest.mark.parametrize("allow_data", [False, True], ids=["literature-only", "literature-and-data"])
 async def test_every_case_gets_its_verdict(corpus, scheme, allow_data):
