@@ -28,12 +28,6 @@ BODIES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def shorter_run(monkeypatch):
-    """`test_grader.py` compares the two ways over all 2,300 years."""
-    monkeypatch.setattr("sciproctor.graders.enso.free_run.RUN_YEARS", 600)
-
-
 def worth_it(submission):
     """The same model, but slow in its first years, so that no load on the machine rules the shortcut out."""
     with (submission.folder / "model.py").open("a") as file:
