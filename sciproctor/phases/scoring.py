@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, repeat
 from pathlib import Path
 
 from sciproctor.core.errors import InputError
@@ -182,10 +181,8 @@ def _save(run: RunFolder, scores: RunScores) -> None:
         saved = None
     is_stale = saved and len(scores.checkpoints) < len(saved.checkpoints) <= len(run.state().checkpoints)
     if saved:
-        kept = [
-            old if is_interrupted(new) and old and not is_interrupted(old) else new
-            for new, old in zip(scores.checkpoints, chain(saved.checkpoints, repeat(None)), strict=False)
-        ]
+        whole = {old.checkpoint: old for old in saved.checkpoints if not is_interrupted(old)}
+        kept = [whole.get(new.checkpoint, new) if is_interrupted(new) else new for new in scores.checkpoints]
         scores = summarize(kept, scores.yardsticks, scores.condition, scores.flags)
     if os.access(run.path, os.W_OK) and not is_stale:
         run.save_scores(scores)

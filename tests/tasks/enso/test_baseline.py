@@ -31,7 +31,7 @@ def test_it_sits_the_exam_under_the_anonymised_calendar(anonymized, tmp_path):
     assert all("no submission yet" in python(workspace, script) for script in scripts)
     report = python(workspace, EnsoTask.baseline / "modeling.py")
     assert "TE model" in report and "UNSTABLE" not in report
-    assert {path.name for path in workspace.glob("submission/*.*")} == {
+    assert {path.name for path in workspace.glob("submission/*")} - {"__pycache__"} == {
         "model.py",
         "params.json",
         "model_card.md",
