@@ -14,6 +14,9 @@ names = flags.get("--tools", "bash").split(",")
 tools = [{"type": "function", "function": {"name": name, "parameters": schema}} for name in names]
 
 messages = json.loads(session.read_text()) if "--resume" in flags and session.exists() else []
+if "--tear" in flags and not messages:  # as if it were killed while saving
+    session.write_text("")
+    session = session.with_suffix(".lost")
 prompt = sys.stdin.read()
 messages.append({"role": "user", "content": os.path.expandvars(prompt) if "--expand" in flags else prompt})
 while messages[-1]["role"] != "assistant":
@@ -24,4 +27,6 @@ while messages[-1]["role"] != "assistant":
         command = json.loads(call["function"]["arguments"])["command"]
         done = subprocess.run(command, shell=True, capture_output=True, text=True, cwd=flags.get("--cd"))
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": done.stdout})
-    session.write_text(json.dumps(messages))
+    draft = session.with_suffix(".draft")
+    draft.write_text(json.dumps(messages))
+    draft.replace(session)

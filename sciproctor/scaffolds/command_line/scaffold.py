@@ -55,17 +55,20 @@ class CommandLineScaffold(Scaffold):
         retold = render(_RETOLD, opening=conversation.opening, prompt=turn.prompt)
         if self.program.next_turn is None:
             return await self._run(desk, retold, home, first=False)
-        for _ in range(TRIES_TO_CONTINUE):
+        forgot, failures = False, list[str]()
+        while len(failures) < TRIES_TO_CONTINUE:
             attempt = conversation.new_attempt()
-            end: TurnEnd | None = await first_of(
-                self._run(desk, turn.prompt, home, first=False), attempt.forgetting()
-            )
-            if end is None:  # finding no saved session, it began a new one without a word
+            running = self._run(desk, retold if forgot else turn.prompt, home, first=False)
+            end: TurnEnd | None = await (running if forgot else first_of(running, attempt.forgetting()))
+            if end is None:
+                # Finding no saved session, it began a new one without a word. Stopping it may have torn that.
                 desk.log.append(Notice(message=FORGOTTEN_NOTICE))
-                return await self._run(desk, retold, home, first=False)
-            if end.outcome != "crashed" or attempt.answered or attempt.waited:
+                forgot = True
+            elif end.outcome != "crashed" or attempt.answered or attempt.waited:
                 return end
-            reason = one_line(end.detail[-_REASON_CHARS:], _REASON_CHARS)
+            else:
+                failures.append(end.detail)
+        reason = one_line(failures[-1][-_REASON_CHARS:], _REASON_CHARS)
         # Its session is missing, damaged, or refused by the provider. The old HOME stays the conversation's
         # until the model has answered in the new one, in case the fault lies elsewhere.
         notice = desk.log.append(Notice(message=f"{RESTART_NOTICE}: {reason}"))

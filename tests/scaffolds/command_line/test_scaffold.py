@@ -60,6 +60,16 @@ async def test_a_conversation_that_was_never_saved_is_retold_and_not_taken_from_
         assert ["forgotten" in notice for notice in notices(stage)] == [True]
 
 
+async def test_a_session_torn_by_stopping_a_forgetful_program_does_not_fail_the_turn(tmp_path):
+    async with opened(tmp_path, next_turn=[*RUN, "--resume", "--tear"]) as stage:
+        await in_home(stage, "rm conversation-1/session.json")
+        (retold,) = await say(stage, "More.")
+        assert is_retold(retold, "More.")
+        forgotten, restarted = notices(stage)
+        assert "forgotten" in forgotten and "JSONDecodeError" in restarted
+        assert await say(stage, "Again.") == [retold, "Done.", "Again."]
+
+
 async def test_a_damaged_session_gives_way_to_a_new_one_for_good(tmp_path):
     async with opened(tmp_path) as stage:
         await in_home(stage, "echo torn > conversation-1/session.json")
