@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the built wheel as a stranger would: another Python, an ordinary user, an awkward path, no checkout.
+# Installs the built wheel as a stranger would: a new environment, an ordinary user, an awkward path, no checkout.
 # There it runs the demo exam and the sandbox's leak tests. Run as root, after `make install`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
