@@ -181,9 +181,14 @@ def _save(run: RunFolder, scores: RunScores) -> None:
         saved = None
     is_stale = saved and len(scores.checkpoints) < len(saved.checkpoints) <= len(run.state().checkpoints)
     if saved:
-        whole = {old.checkpoint: old for old in saved.checkpoints if not is_interrupted(old)}
-        kept = [whole.get(new.checkpoint, new) if is_interrupted(new) else new for new in scores.checkpoints]
-        scores = summarize(kept, scores.yardsticks, scores.condition, scores.flags)
+        earlier = {old.checkpoint: old for old in saved.checkpoints}
+        kept = [_whole(new, earlier.get(new.checkpoint)) for new in scores.checkpoints]
+        beside = {name: _whole(new, saved.yardsticks.get(name)) for name, new in scores.yardsticks.items()}
+        scores = summarize(kept, beside, scores.condition, scores.flags)
     if os.access(run.path, os.W_OK) and not is_stale:
         run.save_scores(scores)
         summarize_run(run.path)  # so that even the first leaderboard need not read the log
+
+
+def _whole(new: Result, old: Result | None) -> Result:
+    return old if old and is_interrupted(new) and not is_interrupted(old) else new
