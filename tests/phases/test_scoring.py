@@ -59,10 +59,15 @@ async def test_an_interrupted_grading_never_replaces_a_score(tmp_path, monkeypat
     async def too_slow(*_):
         raise Interrupted("too slow")
 
-    run = recorded_run(tmp_path, "0.5", "0.7")
+    run, yardstick = recorded_run(tmp_path, "0.5", "0.7"), tmp_path / "yardstick"
+    task, grader = task_and_grader(run, None)
+    monkeypatch.setattr(type(task), "yardsticks", lambda _: {"reference": yardstick})
+    Tree({"answer.txt": b"0.6"}).write(yardstick)
     whole = await grade_run(run, OPTIONS)
-    monkeypatch.setattr(type(task_and_grader(run, None)[1]), "grade", too_slow)
-    assert (await grade_run(run, GradeOptions(seeds=41))).final.reason == "too slow"
+    monkeypatch.setattr(type(grader), "grade", too_slow)
+    (yardstick / "note.txt").write_text("Not in the cache.")
+    again = await grade_run(run, GradeOptions(seeds=41))
+    assert again.final.reason == again.yardsticks["reference"].reason == "too slow"
     assert run.scores() == whole
 
 
