@@ -1,5 +1,6 @@
 """Giving the agent one turn, and seeing it through crashes, faults of the sandbox and restarts."""
 
+import asyncio
 import traceback
 from dataclasses import dataclass
 from itertools import takewhile
@@ -17,6 +18,8 @@ from sciproctor.scaffolds.base import Desk, Turn
 QUICK_TURN_S = 30
 LONGEST_PACE_S = 120
 SANDBOX_FAULTS_TO_SUSPEND = 3
+LAST_RESTART_DELAY_S = 20
+"""Time for a container engine to come back, before the try that would suspend the run."""
 # A conversation that can only crash is given up on the last try after a resume from `agent_failed`.
 _CRASHES_TO_START_AFRESH = 2 * CRASHES_TO_GIVE_UP - 1
 
@@ -45,6 +48,8 @@ async def take_turn(sitting: Sitting, assignment: Assignment) -> None:
             faults = 1 if sitting.clock.now() - began > QUICK_TURN_S else faults + 1
             if faults >= SANDBOX_FAULTS_TO_SUSPEND:
                 raise RunSuspended(f"the sandbox failed: {error}") from error
+            if faults == SANDBOX_FAULTS_TO_SUSPEND - 1:
+                await asyncio.sleep(LAST_RESTART_DELAY_S)
             continue
         turn = sitting.progress.turns[-1]
         if turn.settled:

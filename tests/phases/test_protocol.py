@@ -269,6 +269,21 @@ def test_a_sandbox_that_will_not_start_suspends_the_run(tmp_path):
     assert simulation.drive().ended.state == "complete"
 
 
+def test_an_engine_that_restarts_costs_neither_the_run_nor_its_time(tmp_path):
+    simulation, tries = Simulation(tmp_path, limits=ONE_TURN), []
+
+    class Restarting(simulation.backend):
+        async def start(self):
+            tries.append(asyncio.get_running_loop().time())
+            if tries[-1] - tries[0] < 15:
+                raise SandboxError("the engine does not answer")
+            await super().start()
+
+    simulation.plan = replace(simulation.plan, backend=Restarting)
+    state = simulation.drive()
+    assert (state.ended.state, state.phases[0].ended_s) == ("complete", pytest.approx(60))
+
+
 def test_a_sandbox_that_fails_each_turn_of_a_paced_agent_does_not_eat_the_budget(tmp_path):
     async def break_sandbox(simulation):
         raise SandboxError("gone")
