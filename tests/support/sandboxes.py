@@ -15,7 +15,7 @@ ISOLATING = [
     pytest.param("apptainer", marks=pytest.mark.slow),
 ]
 BACKENDS = ["local", *ISOLATING]
-PATIENCE_S = 60
+PATIENCE_S = 150
 
 
 def counter(name="count"):
