@@ -17,6 +17,8 @@ from sciproctor.record.folder import RunFolder
 from sciproctor.sandbox.base import Sandbox
 from sciproctor.scaffolds.base import Scaffold, TurnEnd
 
+ONE_TURN = {"max_turns": 1}
+
 
 class _Skipping(selectors.DefaultSelector):
     now = 0.0
@@ -167,6 +169,19 @@ async def submit(simulation):
     simulation.speak()
     simulation.write("submission/answer.txt", "0.5")
     await asyncio.sleep(600)
+
+
+def writing(name, content, seconds=60):
+    async def step(simulation):
+        simulation.speak()
+        simulation.write(name, content)
+        await asyncio.sleep(seconds)
+
+    return step
+
+
+async def idle(simulation):
+    simulation.speak()
 
 
 async def hang(simulation):
