@@ -16,7 +16,7 @@ import httpx
 import psutil
 
 from sciproctor.proxy.web.filter import RULE_HEADER
-from tests.proxy.web.corpus import PROSE, article, as_pdf, encoded
+from tests.support.documents import PROSE, article, as_pdf, encoded
 from tests.support.web import Page, Site, filtering, pdf
 
 REPEATS = 21

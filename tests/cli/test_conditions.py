@@ -1,8 +1,8 @@
 import gzip
 
 from sciproctor.core.conditions import BUILT_IN
-from tests.proxy.web.corpus import REFERENCE, columns, index_rows, paper
 from tests.support.cli import sciproctor, sciproctor_json
+from tests.support.documents import REFERENCE, columns, index_rows, paper
 
 
 def test_a_listed_condition_can_be_copied_and_changed(tmp_path):

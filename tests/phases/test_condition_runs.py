@@ -12,8 +12,8 @@ from sciproctor.phases.scoring import checkpoint_grader
 from sciproctor.proxy.scripted import Call, Reply, ScriptedProvider
 from sciproctor.record import events as ev
 from sciproctor.tasks.enso.task import EnsoTask
-from tests.proxy.web.corpus import ORDINARY, REFERENCE, article, as_pdf, as_text, columns, index_rows, paper
 from tests.support import runs
+from tests.support.documents import ORDINARY, REFERENCE, article, as_pdf, as_text, columns, index_rows, paper
 from tests.support.examinee import TOY, examinee, place
 from tests.support.machine import backend
 from tests.support.sandboxes import ISOLATING

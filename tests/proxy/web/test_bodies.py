@@ -17,7 +17,7 @@ from sciproctor.proxy.web.documents import read_html
 from sciproctor.proxy.web.policy import Policy
 from sciproctor.proxy.web.refusals import Refusal
 from sciproctor.tasks.enso.blocked import blocked_works
-from tests.proxy.web.corpus import MJO, ORDINARY, REFERENCE, article, atom, paper
+from tests.support.documents import MJO, ORDINARY, REFERENCE, article, atom, paper
 
 POLICY = Policy.build(WebSettings(), blocked_works())
 TYPES = ["", "text/html", "text/xml", "application/json", "text/plain; charset=utf-16", "text/x; charset=hex"]

@@ -3,7 +3,8 @@
 import pytest
 
 from sciproctor.proxy.web.filter import RULE_HEADER
-from tests.proxy.web.corpus import PROSE, cases
+from tests.proxy.web.corpus import cases
+from tests.support.documents import PROSE
 from tests.support.web import Site, filtering
 
 
@@ -16,7 +17,7 @@ def corpus():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scheme", [pytest.param("http", marks=pytest.mark.slow), "https"])
+@pytest.mark.parametrize("scheme", ["http", "https"])
 @pytest.mark.parametrize("allow_data", [False, True], ids=["literature-only", "literature-and-data"])
 async def test_every_case_gets_its_verdict(corpus, scheme, allow_data):
     found, site = corpus

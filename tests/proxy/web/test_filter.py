@@ -14,7 +14,8 @@ import pytest
 from sciproctor.proxy.web.fetch import FETCH_SCRIPT
 from sciproctor.proxy.web.filter import RULE_HEADER
 from sciproctor.proxy.web.origins import Network, resolve
-from tests.proxy.web.corpus import ORDINARY, PROSE, article, as_pdf, as_text, encoded, paper, zstd
+from tests.proxy.web.corpus import zstd
+from tests.support.documents import ORDINARY, PROSE, article, as_pdf, as_text, encoded, paper
 from tests.support.web import Page, Site, filtering, pdf, redirect
 
 URL = "https://journal.example/"
