@@ -46,17 +46,18 @@ STEP = """
     x = x + f * dt + g * z
 """
 # The sum is kept in the worker's own module, since a model that keeps anything is never estimated.
+# Its memory is shared with the audit's forks, whose steps count too.
 STOPWATCH = """
-import sys, time
+import mmap, sys, time
 
 worker, untimed = sys.modules["__main__"], ENSOModel.step
-worker.step_s, encode = 0.0, worker.encode
-worker.encode = lambda answer: encode({**answer, "step_s": worker.step_s})
+worker.step_s, encode = memoryview(mmap.mmap(-1, 8)).cast("d"), worker.encode
+worker.encode = lambda answer: encode({**answer, "step_s": worker.step_s[0]})
 
 def timed(self, state, dt, t, rng):
     began = time.thread_time()
     state = untimed(self, state, dt, t, rng)
-    worker.step_s += time.thread_time() - began
+    worker.step_s[0] += time.thread_time() - began
     return state
 
 ENSOModel.step = timed

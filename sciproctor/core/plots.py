@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, VERMILION, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
 INK, GREY = "#1c2128", "#6b737d"
 PART_COLOURS = ("#332288", "#44AA99", "#AA4499", "#999933")  # Paul Tol's, likewise
 WIDTH_INCHES = 9.6
+POINTS_PER_INCH = 72
 
 Draw = Callable[[Figure], None]
 
@@ -34,6 +37,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 9.5,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # or Matplotlib measures every tick again to place it
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
     "axes.linewidth": 0.7,
@@ -66,7 +70,7 @@ def _drawn(draw: Draw, height_inches: float, kind: str, unstamped: Sequence[str]
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
-        figure = Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+        figure = Figure(figsize=(WIDTH_INCHES, height_inches), dpi=POINTS_PER_INCH, layout="constrained")
         draw(figure)
         figure.align_ylabels()
         keys: dict[str, Any] = {}
@@ -77,6 +81,10 @@ def _drawn(draw: Draw, height_inches: float, kind: str, unstamped: Sequence[str]
             fitting = _LEGEND_CHARS // (_HANDLE_CHARS + max(map(len, keys)))
             columns = min(_LEGEND_COLUMNS, max(1, fitting))
             figure.legend(keys.values(), keys, loc="outside upper left", ncols=columns)
+        # Left to `savefig`, the layout would cost a second drawing of everything.
+        FigureCanvasSVG(figure)
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
         output = io.BytesIO()
         figure.savefig(output, format=kind, metadata=dict.fromkeys(unstamped))
     return output.getvalue()

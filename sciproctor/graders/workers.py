@@ -21,7 +21,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,7 +32,7 @@ from sciproctor.core.units import format_duration
 from sciproctor.graders.base import GradeOptions
 from sciproctor.graders.calls import Interrupted, Worker
 from sciproctor.graders.inside import wire
-from sciproctor.graders.slots import slot
+from sciproctor.graders.slots import cores_are_busy, slot
 from sciproctor.sandbox.base import Mount, Sandbox, SandboxSpec
 from sciproctor.sandbox.packages import add_packages
 
@@ -115,6 +115,26 @@ async def in_order(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def in_turn(tests: Iterable[Callable[[], Awaitable[T]]], options: GradeOptions) -> list[T]:
+    """As `in_order`, for `warm` tests. Each waits for the worker of the one before, unless a core is idle."""
+    queue, ended, running = asyncio.Lock(), asyncio.Event(), 0
+
+    async def queued(test: Callable[[], Awaitable[T]]) -> T:
+        nonlocal running
+        async with queue:
+            while running and cores_are_busy(options):
+                ended.clear()
+                await ended.wait()
+        running += 1
+        try:
+            return await test()
+        finally:
+            running -= 1
+            ended.set()
+
+    return await in_order(partial(queued, test) for test in tests)
 
 
 @asynccontextmanager

@@ -1,8 +1,10 @@
 """The ENSO grader without its sandboxes, for many gradings of models that are our own."""
 
 import json
+import sys
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from unittest import mock
 
 import numpy as np
@@ -17,6 +19,8 @@ from sciproctor.graders.enso.submission import Submission
 def _model_class(source):
     """Once for each text, so that Numba compiles once."""
     names = {"__name__": "model"}
+    if "from normals" in source:  # the reference's helper
+        sys.modules["normals"] = import_module("sciproctor.tasks.enso.yardsticks.reference.normals")
     exec(source, names)
     return names["ENSOModel"]
 

@@ -1,10 +1,10 @@
-"""The ENSO grader: runs every test of a submission and puts the result together."""
+"""The ENSO grader: which tests a submission gets, and in what order."""
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,38 +16,18 @@ from sciproctor.graders.base import GradeOptions, Grader
 from sciproctor.graders.calls import Interrupted
 from sciproctor.graders.enso import WEIGHTS, audit, dynamics, prediction
 from sciproctor.graders.enso.calibration import describe_forecasts
-from sciproctor.graders.enso.free_run import FreeRun, ensemble_run, long_run, pass_gate
-from sciproctor.graders.enso.references import VARIABLES, Array, References
-from sciproctor.graders.enso.resampling import RESAMPLES, SCHEME
+from sciproctor.graders.enso.free_run import ensemble_run, long_run, pass_gate
+from sciproctor.graders.enso.outcomes import TASK, Outcome, compact, result_of
+from sciproctor.graders.enso.references import VARIABLES, References
 from sciproctor.graders.enso.statistics import GROUPS, score_statistics
 from sciproctor.graders.enso.submission import NotFinite, Submission
-from sciproctor.graders.slots import cores_are_busy
-from sciproctor.graders.workers import in_order
-from sciproctor.record.results import INTERRUPTED_FLAG, Dataset, Flag, Result, Spread
-from sciproctor.record.sampling import Sampling
-
-DETAIL_DECIMALS = 4
-MAX_DETAIL = 1e6
+from sciproctor.graders.workers import in_order, in_turn
+from sciproctor.record.results import INTERRUPTED_FLAG, Dataset, Flag, Result
 
 _SMOOTHED = {"dynamics": dynamics.PUBLISHED_MONTHS, "dynamics_heldout": dynamics.HELD_OUT_MONTHS}
-_RESAMPLED = (*_SMOOTHED, "prediction")
 
 
-@dataclass
-class _Outcome:
-    """What one test adds to a result."""
-
-    replicate: int = 0
-    scores: dict[str, float] = field(default_factory=dict)
-    """Shares of the same score add up."""
-    resampled: dict[str, Array] = field(default_factory=dict)
-    """The same shares in each resample of the record, from the first replicate of an exact grading."""
-    fields: dict[str, Any] = field(default_factory=dict)
-    details: dict[str, dict[str, Any]] = field(default_factory=dict)
-    flags: list[Flag] = field(default_factory=list)
-
-
-_Test = Callable[[], Awaitable[_Outcome]]
+_Test = Callable[[], Awaitable[list[Outcome]]]
 
 
 class _NoGuide(Exception):
@@ -55,7 +35,7 @@ class _NoGuide(Exception):
 
 
 class EnsoGrader(Grader):
-    task = "enso"
+    task = TASK
     prose = ("model_card.md",)
 
     def __init__(self, references: References, dataset: Dataset) -> None:
@@ -66,176 +46,140 @@ class EnsoGrader(Grader):
 
     async def grade(self, submission: Path, options: GradeOptions) -> Result:
         model = Submission.read(submission, options)
-        stored = await asyncio.to_thread(audit.stored_numbers, submission)
+        stored = Outcome(flags=await asyncio.to_thread(audit.stored_numbers, submission))
         if options.quick:
             with suppress(_NoGuide, InvalidSubmission):  # only fresh workers can give that verdict
                 estimated = replace(model, is_estimated=True)
-                return self._result(await self._estimated(estimated), estimated, stored)
-        return self._result(await self._exact(model), model, stored)
+                return result_of([*await self._estimated(estimated), stored], estimated, self.dataset)
+        return result_of([*await self._exact(model), stored], model, self.dataset)
 
-    async def _estimated(self, model: Submission) -> list[_Outcome]:
+    async def _estimated(self, model: Submission) -> list[Outcome]:
         """The three parts of the composite and nothing else. A sound ensemble stands in for the gate."""
         extras = [test for seed in range(1, model.options.seeds) for test in self._published(model, seed)]
-        tests: list[_Test] = [*self._published(model, 0), *(partial(_optional, test) for test in extras)]
-        # In turn they need only one worker.
-        return [await test() for test in tests] if cores_are_busy(model.options) else await in_order(tests)
+        return await _all(model, [*self._published(model, 0), *(partial(_optional, test) for test in extras)])
 
-    async def _exact(self, model: Submission) -> list[_Outcome]:
+    async def _exact(self, model: Submission) -> list[Outcome]:
         statistics, *published = self._published(model, 0)
-        extras = self._held_out(model, 0)
-        for replicate in range(1, model.options.seeds):
-            extras += [*self._published(model, replicate), *self._held_out(model, replicate)]
+        extras = self._smoothers(model, 0, "dynamics_heldout")
+        for seed in range(1, model.options.seeds):
+            extras += [*self._published(model, seed), *self._smoothers(model, seed, "dynamics_heldout")]
         rest: list[_Test] = [*published, partial(_audit, model), *(partial(_optional, t) for t in extras)]
         # The statistics take longest, so they do not wait for the gate.
         gate = asyncio.Event()
         first: list[_Test] = [partial(_gate, model, gate), statistics]
-        return await in_order([*first, *(partial(_after, gate, test) for test in rest)])
+        return await _all(model, [*first, *(partial(_after, gate, test) for test in rest)])
 
     def _published(self, model: Submission, replicate: int) -> list[_Test]:
-        smoothers = [partial(self._smoother, model, replicate, "dynamics", shown) for shown in dynamics.SHOWN]
         return [
-            partial(self._estimate if model.is_estimated else self._statistics, model, replicate),
+            partial(self._statistics, model, replicate),
             partial(self._prediction, model, replicate),
-            *smoothers,
+            *self._smoothers(model, replicate, "dynamics"),
         ]
 
-    def _held_out(self, model: Submission, replicate: int) -> list[_Test]:
-        return [
-            partial(self._smoother, model, replicate, "dynamics_heldout", shown) for shown in dynamics.SHOWN
-        ]
+    def _smoothers(self, model: Submission, replicate: int, score: str) -> list[_Test]:
+        groups = [dynamics.SHOWN] if model.shares_workers else [(names,) for names in dynamics.SHOWN]
+        return [partial(self._smooth, model, replicate, score, shown) for shown in groups]
 
-    async def _statistics(self, model: Submission, replicate: int) -> _Outcome:
-        run = await long_run(model, replicate)
-        return await self._score_run(run, model, _Outcome(replicate, fields={"free_run": "sequential"}))
-
-    async def _estimate(self, model: Submission, replicate: int) -> _Outcome:
-        if not (run := await ensemble_run(model, replicate)):
+    async def _statistics(self, model: Submission, replicate: int) -> list[Outcome]:
+        if not (run := await (ensemble_run if model.is_estimated else long_run)(model, replicate)):
             raise _NoGuide
-        outcome = _Outcome(replicate, fields={"free_run": "ensemble", "estimate": True})
-        return await self._score_run(run, model, outcome)
-
-    async def _score_run(self, run: FreeRun, model: Submission, outcome: _Outcome) -> _Outcome:
-        outcome.fields["groups"] = dict.fromkeys(GROUPS, 0.0)
+        fields: dict[str, Any] = {
+            "free_run": "ensemble" if model.is_estimated else "sequential",
+            "estimate": model.is_estimated,
+            "groups": dict.fromkeys(GROUPS, 0.0),
+        }
         if year := run.blow_up_year():
-            outcome.flags.append(_not_finite("the free run", f"in year {year}", outcome.replicate))
-            return outcome
+            return [
+                Outcome(
+                    replicate,
+                    fields=fields,
+                    flags=[_not_finite("the free run", f"in year {year}", replicate)],
+                )
+            ]
         found = await asyncio.to_thread(score_statistics, run.te, run.tc, model.offset, self.references)
-        outcome.scores["statistics"], outcome.fields["groups"] = found.score, found.groups
+        fields["groups"] = found.groups
         if model.is_estimated:
-            outcome.fields["estimate_margin"] = WEIGHTS["statistics"] * found.margin
-        else:
-            outcome.details |= found.details
-        return outcome
+            fields["estimate_margin"] = WEIGHTS["statistics"] * found.margin
+        details = found.details if _is_detailed(model, replicate) else {}
+        return [Outcome(replicate, {"statistics": found.score}, fields=fields, details=details)]
 
-    async def _smoother(
-        self, model: Submission, replicate: int, score: str, shown: Sequence[str]
-    ) -> _Outcome:
+    async def _smooth(
+        self, model: Submission, replicate: int, score: str, shown: Sequence[Sequence[str]]
+    ) -> list[Outcome]:
         record = self.references.indices[_SMOOTHED[score]]
-        name = f"the {'smoother' if WEIGHTS[score] else 'held-out smoother'} that observes {', '.join(shown)}"
+        observed = " or ".join(", ".join(names) for names in shown)
+        name = f"the {'smoother' if WEIGHTS[score] else 'held-out smoother'} that observes {observed}"
         test = partial(dynamics.smooth, record=record, shown=shown, seed=replicate, offset=model.offset)
         try:
             estimates = await model.run(name, test)
         except NotFinite as where:
-            return _Outcome(replicate, flags=[_not_finite(name, str(where), replicate)])
-        hidden = {
-            variable: {"model": estimate, "observed": observed}
-            for variable, estimate, observed in zip(VARIABLES, estimates.T, record.T, strict=True)
-            if variable not in shown
-        }
-        for drawn in hidden.values():
-            drawn["skill"] = dynamics.explained(drawn["model"], drawn["observed"])
-        share = sum(drawn["skill"] for drawn in hidden.values()) / len(VARIABLES)
-        if model.is_estimated or replicate:
-            return _Outcome(replicate, {score: share})
-        resampled = np.zeros(RESAMPLES)
-        for drawn in hidden.values():
-            resampled += dynamics.resampled_explained(drawn["model"], drawn["observed"]) / len(VARIABLES)
-        return _Outcome(replicate, {score: share}, {score: resampled}, details={score: hidden})
+            if len(shown) == 1:
+                return [Outcome(replicate, flags=[_not_finite(name, str(where), replicate)])]
+            return [each for names in shown for each in await self._smooth(model, replicate, score, [names])]
+        outcomes = []
+        for names, found in zip(shown, estimates, strict=True):
+            hidden = {
+                variable: {"model": estimate, "observed": seen, "skill": dynamics.explained(estimate, seen)}
+                for variable, estimate, seen in zip(VARIABLES, found.T, record.T, strict=True)
+                if variable not in names
+            }
+            outcome = Outcome(
+                replicate, {score: sum(each["skill"] for each in hidden.values()) / len(VARIABLES)}
+            )
+            if _is_detailed(model, replicate):
+                shares = (
+                    dynamics.resampled_explained(each["model"], each["observed"]) for each in hidden.values()
+                )
+                outcome.resampled[score] = np.sum([share / len(VARIABLES) for share in shares], axis=0)
+                outcome.details[score] = hidden
+            outcomes.append(outcome)
+        return outcomes
 
-    async def _prediction(self, model: Submission, replicate: int) -> _Outcome:
+    async def _prediction(self, model: Submission, replicate: int) -> list[Outcome]:
         indices = self.references.indices
         test = partial(prediction.forecast, indices=indices, replicate=replicate, offset=model.offset)
         try:
             means, members = await model.run("the forecasts", test)
         except NotFinite as where:
-            return _Outcome(replicate, flags=[_not_finite("the forecasts", str(where), replicate)])
+            return [Outcome(replicate, flags=[_not_finite("the forecasts", str(where), replicate)])]
         found = prediction.score_prediction(means, indices)
-        if model.is_estimated or replicate:
-            return _Outcome(replicate, {"prediction": found.score})
-        return _Outcome(
-            replicate,
-            {"prediction": found.score},
-            {"prediction": prediction.resampled_prediction(means, indices)},
-            _compact(describe_forecasts(members, indices)),
-            {"prediction": found.details},
-        )
-
-    def _result(self, outcomes: list[_Outcome], model: Submission, flags: list[Flag]) -> Result:
-        seeds = model.options.seeds
-        scores = {name: np.zeros(seeds) for name, share in WEIGHTS.items() if share or not model.is_estimated}
-        fields: dict[str, Any] = {**dict.fromkeys(WEIGHTS), "calendar_offset": model.offset}
-        details: dict[str, dict[str, Any]] = {}
-        for outcome in outcomes:
-            for name, share in outcome.scores.items():
-                scores[name][outcome.replicate] += share
-            if outcome.replicate == 0:
-                fields |= outcome.fields
-                details |= {name: details.get(name, {}) | drawn for name, drawn in outcome.details.items()}
-        scores = {
-            "composite": np.sum([WEIGHTS[name] * values for name, values in scores.items()], axis=0),
-            **scores,
-        }
-        fields |= {name: float(values[0]) for name, values in scores.items()}
-        if seeds > 1:
-            fields["uncertainty"] = {n: Spread(mean=v.mean(), sd=v.std(ddof=1)) for n, v in scores.items()}
-        return Result(
-            status="scored",
-            task=self.task,
-            dataset=self.dataset,
-            flags=_first_of_each([*(flag for outcome in outcomes for flag in outcome.flags), *flags]),
-            sampling=None if model.is_estimated else _sampling(scores, outcomes),
-            details=_compact(details),
-            **fields,
-        )
+        outcome = Outcome(replicate, {"prediction": found.score})
+        if _is_detailed(model, replicate):
+            outcome.resampled["prediction"] = prediction.resampled_prediction(means, indices)
+            outcome.fields = compact(describe_forecasts(members, indices))
+            outcome.details["prediction"] = found.details
+        return [outcome]
 
 
-def _sampling(scores: dict[str, Array], outcomes: list[_Outcome]) -> dict[str, Sampling]:
-    """The statistics are the same in every resample: no interval round them holds their long-run value."""
-    resampled: dict[str, Array] = {
-        name: sum((each.resampled[name] for each in outcomes if name in each.resampled), np.zeros(RESAMPLES))
-        for name in _RESAMPLED
-    }
-    composite = sum((WEIGHTS[name] * resampled[name] for name in _RESAMPLED), np.zeros(RESAMPLES))
-    omits = {"composite": [name for name in WEIGHTS if name not in resampled]}
-    composite += sum(WEIGHTS[name] * scores[name][0] for name in omits["composite"])
-    return {
-        name: Sampling.of(
-            float(scores[name][0]), values.tolist(), SCHEME, omits.get(name, ()), limits=(0.0, 1.0)
-        )
-        for name, values in {"composite": composite, **resampled}.items()
-    }
+def _is_detailed(model: Submission, replicate: int) -> bool:
+    return not (model.is_estimated or replicate)
 
 
-async def _gate(model: Submission, passed: asyncio.Event) -> _Outcome:
+async def _all(model: Submission, tests: list[_Test]) -> list[Outcome]:
+    found = await (in_turn(tests, model.options) if model.shares_workers else in_order(tests))
+    return [outcome for outcomes in found for outcome in outcomes]
+
+
+async def _gate(model: Submission, passed: asyncio.Event) -> list[Outcome]:
     await pass_gate(model)
     passed.set()
-    return _Outcome()
+    return []
 
 
-async def _after(gate: asyncio.Event, test: _Test) -> _Outcome:
+async def _after(gate: asyncio.Event, test: _Test) -> list[Outcome]:
     await gate.wait()
     return await test()
 
 
-async def _optional(test: _Test) -> _Outcome:
+async def _optional(test: _Test) -> list[Outcome]:
     """A test that is no part of the published score cannot make a submission invalid."""
     try:
         return await test()
     except InvalidSubmission as error:
-        return _Outcome(flags=[_failed("failed_test", error)])
+        return [Outcome(flags=[_failed("failed_test", error)])]
 
 
-async def _audit(model: Submission) -> _Outcome:
+async def _audit(model: Submission) -> list[Outcome]:
     """It gives no score, so the result stands however it ends."""
     try:
         flags = await model.run("the audit", audit.probe)
@@ -243,7 +187,7 @@ async def _audit(model: Submission) -> _Outcome:
         flags = [_failed("failed_test", error)]
     except Interrupted as error:
         flags = [_failed(INTERRUPTED_FLAG, error)]
-    return _Outcome(flags=flags)
+    return [Outcome(flags=flags)]
 
 
 def _failed(name: str, error: Exception) -> Flag:
@@ -255,26 +199,6 @@ def _not_finite(test: str, where: str, replicate: int) -> Flag:
     return Flag(
         name="not_finite", evidence=f"The state overflowed in {test}{seed}, {where}; that test scores 0."
     )
-
-
-def _first_of_each(flags: Iterable[Flag]) -> list[Flag]:
-    """One flag of each name, which says how many more there were."""
-    by_name: dict[str, list[Flag]] = {}
-    for flag in flags:
-        by_name.setdefault(flag.name, []).append(flag)
-    return [
-        Flag(name=name, evidence=first.evidence + (f" {len(rest)} more did likewise." if rest else ""))
-        for name, (first, *rest) in by_name.items()
-    ]
-
-
-def _compact(value: Any) -> Any:
-    """For the report: plain, rounded and finite. What is undefined becomes 0."""
-    if isinstance(value, dict):
-        return {key: _compact(item) for key, item in value.items()}
-    if isinstance(value, str):
-        return value
-    return np.round(np.clip(np.nan_to_num(value), -MAX_DETAIL, MAX_DETAIL), DETAIL_DECIMALS).tolist()
 
 
 @cache

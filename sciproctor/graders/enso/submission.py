@@ -47,15 +47,19 @@ class Submission:
             folder, params, _declared_offset(folder) if options.offset is None else options.offset, options
         )
 
+    @property
+    def shares_workers(self) -> bool:
+        """For a stranger's exact score, each test has a fresh one."""
+        return self.is_estimated or self.options.trusted
+
     async def run(self, name: str, test: Callable[[Worker], Awaitable[T]]) -> T:
-        """Run `test` with a worker, after its `load(params)`. For a stranger's exact score it is fresh."""
+        """Run `test` with a worker, after its `load(params)`."""
 
         async def loaded(worker: Worker) -> T:
             await worker.call("load", params=self.params)
             return await test(worker)
 
-        warm = self.is_estimated or self.options.trusted
-        return await run_test(name, _SCRIPT, self.folder, self.options, loaded, warm=warm)
+        return await run_test(name, _SCRIPT, self.folder, self.options, loaded, warm=self.shares_workers)
 
 
 def _declared_offset(folder: Path) -> int:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from sciproctor.core.errors import InvalidSubmission
-from sciproctor.graders.enso.grader import WEIGHTS, EnsoGrader
+from sciproctor.graders.enso import WEIGHTS
+from sciproctor.graders.enso.grader import EnsoGrader
 from sciproctor.record.results import Dataset
 from tests.support.enso_models import FLAGGED, LATE_DRIFT, ORDINARY, PLAIN, load, write_submission
 from tests.support.machine import backend

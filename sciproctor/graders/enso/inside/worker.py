@@ -64,17 +64,19 @@ def free_ensemble(years: int, members: int, seed: int) -> dict[str, Any]:
     return {"months": months.transpose(2, 0, 1), "keeps_state": fingerprints[0] != fingerprints[1]}
 
 
-def advance(state: Array, times: Array, seed: int, rng_state: Any) -> dict[str, Any]:
-    """Step an ensemble once from each of `times`."""
-    rng = _generator(seed)
-    rng.bit_generator.state = rng_state
-    for t in times.tolist():
-        state = _step(state, t, rng)
-    return {"state": state, "rng_state": rng.bit_generator.state}
+def advance(states: Array, times: Array, seed: int, rng_states: list[Any]) -> dict[str, Any]:
+    """Step each ensemble once from each of `times`, with a generator of its own."""
+    for index, rng_state in enumerate(rng_states):
+        state, rng = states[index].copy(), _generator(seed, index)
+        rng.bit_generator.state = rng_state
+        for t in times.tolist():
+            state = _step(state, t, rng)
+        states[index], rng_states[index] = state, rng.bit_generator.state
+    return {"states": states, "rng_states": rng_states}
 
 
 @cache
-def _generator(seed: int) -> np.random.Generator:
+def _generator(seed: int, index: int = 0) -> np.random.Generator:
     """One for the whole test, since a model may keep it or spawn others from it."""
     return np.random.default_rng(seed)
 

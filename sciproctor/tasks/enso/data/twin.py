@@ -22,6 +22,7 @@ from sciproctor.tasks.enso.yardsticks import REFERENCE
 Params = dict[str, dict[str, float]]
 
 WORLD_VERSION = 1  # changes whenever a seed would give another world
+EQUATIONS = "475ad5e5"  # names the reference's in the cache, where a world stays as it was first drawn
 WORLD_FIRST_YEAR = 1950
 EVENT_YEARS = 71
 SPIN_UP_YEARS = 10
@@ -45,9 +46,8 @@ that simulated this twin's record. Its score shows what the right equations earn
 
 class Twin(SimulatedWorld):
     def __init__(self, seed: int) -> None:
-        equations = read_tree(REFERENCE).digest()[:8]
         super().__init__(
-            f"twin:{seed}", cache_dir() / "datasets" / f"twin-{seed}-v{WORLD_VERSION}-{equations}"
+            f"twin:{seed}", cache_dir() / "datasets" / f"twin-{seed}-v{WORLD_VERSION}-{EQUATIONS}"
         )
         self._seed = seed
 

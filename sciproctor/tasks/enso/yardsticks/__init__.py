@@ -3,7 +3,7 @@
 from pathlib import Path
 
 REFERENCE = Path(__file__).with_name("reference")
-"""The published model, as an ordinary submission. Its bytes are part of each twin's name in the cache."""
+"""The published model, as an ordinary submission. Its coefficients decide each twin's world."""
 BASELINE = Path(__file__).with_name("baseline")
 STARTER = Path(__file__).with_name("starter")
 """What `new-submission` writes."""

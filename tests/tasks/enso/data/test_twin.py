@@ -1,5 +1,4 @@
 import json
-import runpy
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from sciproctor.graders.submissions import grade_submission
 from sciproctor.tasks.enso.data.references import references_digest
 from sciproctor.tasks.enso.data.twin import SPIN_UP_YEARS, SUBSTEPS_PER_MONTH, draw_world, simulate
 from sciproctor.tasks.enso.yardsticks import REFERENCE
+from tests.support.in_process import load
 from tests.support.machine import any_sandbox
 
 
@@ -20,6 +20,7 @@ def test_the_default_twin_is_the_same_world_everywhere(twin):
     """Scores on it are compared across machines and releases. A change here needs a new WORLD_VERSION."""
     dataset = twin.source.describe()
     assert (dataset.name, dataset.digest[:16], dataset.comparable) == ("twin:0", "e0f1d5f2fe02dcda", False)
+    assert twin.source.folder.name == "twin-0-v1-475ad5e5"  # where the first release keeps it
 
 
 @pytest.mark.parametrize("seed", [1, 10**17])
@@ -57,7 +58,7 @@ def test_the_truth_submission_is_the_model_that_made_the_world(twin):
     record = simulate(params, years, np.random.default_rng(5))
     count, dt = 12 * SUBSTEPS_PER_MONTH * (SPIN_UP_YEARS + years), 1 / SUBSTEPS_PER_MONTH
     draws = _SameDraws(np.random.default_rng(5).standard_normal((count, 5)))
-    model = runpy.run_path(twin.yardsticks()["truth"] / "model.py")["ENSOModel"](params)
+    model = load(twin.yardsticks()["truth"])
     states = [np.zeros((5, 1))]
     for step in range(count - 1):
         states.append(model.step(states[-1], dt, 0.5 + step * dt, draws))  # January is from 0.5 to 1.5

@@ -1,12 +1,15 @@
 """The ENSO model of Zhang, Chen, Vialard and Fang 2024 (J. Climate 37(23), Table 4). See model_card.md."""
 
+import cmath
 import math
 from typing import Any
 
 import numba
 import numpy as np
+from normals import standard_normal
 
 Array = np.ndarray[Any, np.dtype[np.float64]]
+Terms = tuple[float, ...]
 
 SCALES = (7.5, 7.5, 150.0, 1.5, 5.0)  # TC, TE, hW, u, tau
 MONTHS_PER_TIME_UNIT = 2
@@ -19,48 +22,62 @@ TERMS = {
     "TC": ("u", "hW", "TE", "tau", "TC", "TC_s1", "TC2", "TC2_s1", "TC3", "TC3_s1", "constant", "noise"),
     "TE": ("hW", "TC", "tau", "TE", "TE_s2", "TE_s3", "constant", "noise"),
     "tau": ("tau", "constant", "noise", "noise_TC", "noise_c1"),
-    "phases": ("s1", "s2", "s3", "c1"),
 }
+PHASES = ("s1", "s2", "s3", "c1")
 
 
 class ENSOModel:
     def __init__(self, params: dict[str, Any]) -> None:
-        self._terms = [np.array([float(params[row][key]) for key in keys]) for row, keys in TERMS.items()]
+        self._terms = [tuple(float(params[row][key]) for key in keys) for row, keys in TERMS.items()]
+        self._phases = tuple(cmath.rect(1, params["phases"][key]) for key in PHASES)
 
     def step(self, state: Array, dt: float, t: float, rng: np.random.Generator) -> Array:
         state = np.array(state, dtype=float, order="C")
         substeps = math.ceil(SUBSTEPS_PER_MONTH * dt - 1e-12)
-        draws = rng.standard_normal((5, substeps, state.shape[1]))  # for u, hW, TC, TE and tau
-        start = (t - 1) / MONTHS_PER_TIME_UNIT
-        _integrate(state, start, dt / (MONTHS_PER_TIME_UNIT * substeps), draws, *self._terms)
+        draws = standard_normal(rng, (5, substeps, state.shape[1]))  # for u, hW, TC, TE and tau
+        start, ds = (t - 1) / MONTHS_PER_TIME_UNIT, dt / (MONTHS_PER_TIME_UNIT * substeps)
+        season, turn = cmath.rect(1, math.pi * start / 3), cmath.rect(1, math.pi * ds / 3)
+        _integrate(state, ds, draws, season, turn, self._phases, *self._terms)
         return state
 
 
-@numba.njit()
+@numba.njit(error_model="numpy", inline="always")
+def _one_plus_tanh(y: float) -> float:
+    """Within 1e-14, by arithmetic alone, so that the processor can take several members at once."""
+    z = min(max(y, -20.0), 20.0) / 16
+    w = z * z
+    even = 1 + w * (5 / 44 + w * (1 / 792 + w * (1 / 665280)))
+    odd = z * (1 / 2 + w * (1 / 66 + w * (1 / 15840)))
+    up, down = (even + odd) ** 32, (even - odd) ** 32  # Padé's approximant of exp(z), to the 32nd
+    return 2 * up / (up + down)
+
+
+@numba.njit(error_model="numpy")
 def _integrate(
     x: Array,
-    start: float,
     ds: float,
     draws: Array,
-    U: Array,
-    H: Array,
-    C: Array,
-    E: Array,
-    W: Array,
-    phases: Array,
+    season: complex,
+    turn: complex,
+    phases: tuple[complex, ...],
+    U: Terms,
+    H: Terms,
+    C: Terms,
+    E: Terms,
+    W: Terms,
 ) -> None:
-    """Euler–Maruyama substeps, in place."""
+    """Euler–Maruyama substeps, in place. `season` is exp(ia) at first, and `turn` moves it on by one."""
     root = math.sqrt(ds)
     _, substeps, members = draws.shape
     for row in range(5):
         for m in range(members):
             x[row, m] /= SCALES[row]
     for k in range(substeps):
-        a = math.pi * (start + k * ds) / 3
-        s1, s2, s3 = math.sin(a + phases[0]), math.sin(a + phases[1]), math.sin(2 * a + phases[2])
+        s1, s2, s3 = (season * phases[0]).imag, (season * phases[1]).imag, (season * season * phases[2]).imag
         linear, square, cube = C[4] + C[5] * s1, C[6] + C[7] * s1, C[8] + C[9] * s1
         growth = E[3] + E[4] * s2 + E[5] * s3
-        gusts = W[2] * (1 + W[4] * math.cos(a + phases[3]))
+        gusts = W[2] * (1 + W[4] * (season * phases[3]).real)
+        season *= turn
         for m in range(members):
             tc, te, h, u, tau = x[0, m], x[1, m], x[2, m], x[3, m], x[4, m]
             own = tc * (linear + tc * (square + tc * cube))
@@ -73,7 +90,7 @@ def _integrate(
             x[2, m] = h + dh * ds + H[5] * root * draws[1, k, m]
             x[0, m] = tc + dtc * ds + C[11] * root * draws[2, k, m]
             x[1, m] = te + dte * ds + E[7] * root * draws[3, k, m]
-            x[4, m] = tau + dtau * ds + gusts * (math.tanh(W[3] * tc) + 1) * root * draws[4, k, m]
+            x[4, m] = tau + dtau * ds + gusts * _one_plus_tanh(W[3] * tc) * root * draws[4, k, m]
     for row in range(5):
         for m in range(members):
             x[row, m] *= SCALES[row]
