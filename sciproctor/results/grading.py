@@ -189,8 +189,9 @@ class _Grading:
         return kept
 
     async def yardsticks(self, folders: Mapping[str, Path]) -> dict[str, Result]:
-        results = await in_order(partial(self._yardstick, name, folder) for name, folder in folders.items())
-        return dict(zip(folders, results, strict=True))
+        """From the last, since tasks list the simplest first and a slow one that starts late runs alone."""
+        results = await in_order(partial(self._yardstick, name, folders[name]) for name in [*folders][::-1])
+        return dict(zip(folders, reversed(results), strict=True))
 
     async def _yardstick(self, name: str, folder: Path) -> Result:
         """Exact, with its own calendar and one seed, so that a dataset's yardsticks are graded only once."""

@@ -83,8 +83,8 @@ def resampled_explained(estimate: Array, observed: Array) -> Array:
     """That share in each resample of the scored months."""
     estimate, observed = estimate[UNSCORED_MONTHS:], observed[UNSCORED_MONTHS:]
     resamples = Resamples.of_blocks(len(observed), min(BLOCK_MONTHS, len(observed) // MIN_BLOCKS))
-    error, mean, square = (
-        [(estimate - observed) ** 2, observed, observed**2] @ resamples.weights.T / len(observed)
+    error, mean, square = resamples.sums(np.array([(estimate - observed) ** 2, observed, observed**2])) / len(
+        observed
     )
     return resamples.skills(error / (square - mean**2))
 

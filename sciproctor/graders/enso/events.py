@@ -121,16 +121,24 @@ def event_diversity(te: Array, tc: Array, references: References) -> Diversity:
 
 
 def _density_ratios(simulated: Array, observed: Array) -> Array | None:
-    """None if the simulated events are too alike to have a density."""
-    from scipy.stats import gaussian_kde  # slow to import, and only a grading gets here
+    """By `scipy.stats.gaussian_kde`'s estimate, whose import takes as long as all the scoring of a run.
 
+    None if the simulated events are too alike to have a density.
+    """
     mean, spread = simulated.mean(axis=1, keepdims=True), simulated.std(axis=1, keepdims=True) + 1e-9
     model, seen = (simulated - mean) / spread, (observed - mean) / spread
-    if not np.ptp(simulated, axis=1).all():
+    if not (np.ptp(simulated, axis=1).all() and np.isfinite(model).all()):
         return None
     try:
-        density = gaussian_kde(model)
-        ratios: Array = density(seen) / np.percentile(density(model), COVERAGE_PERCENTILE)
-    except ValueError:  # singular, or not finite
+        bandwidth = np.linalg.cholesky(np.cov(model)) * model.shape[1] ** (-1 / 6)  # Scott's
+    except np.linalg.LinAlgError:
         return None
+    centres, points = (np.linalg.inv(bandwidth) @ each for each in (model, seen))
+
+    def density(at: Array) -> Array:
+        squares = sum((row[:, None] - others) ** 2 for row, others in zip(at, centres, strict=True))
+        kernels: Array = np.exp(-0.5 * squares).sum(axis=1)
+        return kernels
+
+    ratios: Array = density(points) / np.percentile(density(centres), COVERAGE_PERCENTILE)
     return ratios

@@ -98,8 +98,8 @@ def resampled_prediction(means: Array, indices: Array) -> Array:
         observed, errors = targets(indices, name), _squared_errors(means, indices, name)
         first, second = (weights @ (observed**k).mean(axis=1) / weights.sum(axis=1) for k in (1, 2))
         extreme = weights[:, :, None] * (observed**2 > (second - first**2)[:, None, None])
-        overall = [np.sqrt(weights @ squares).sum(axis=1) for squares in errors]
-        pooled = [np.sqrt(np.tensordot(extreme, squares)) for squares in errors]
+        overall = [np.sqrt(np.einsum("rs,sl->rl", weights, squares)).sum(axis=1) for squares in errors]
+        pooled = [np.sqrt(np.einsum("rsl,sl->r", extreme, squares)) for squares in errors]
         are_enough = extreme[1:].sum(axis=(1, 2)) >= MIN_EXTREMES
         scores.append(
             WEIGHTS["all"] * resamples.skills(overall[0] / overall[1])

@@ -19,7 +19,8 @@ class ENSOModel:
         if dt not in self._steps:
             self._steps[dt] = [self._trapezoid(month, dt) for month in range(12)]
         carry, kick = self._steps[dt][math.floor(t + dt / 2 - 1) % 12]  # 0 from mid-January to mid-February
-        return carry @ state + kick @ rng.standard_normal(state.shape)
+        after: Array = carry.dot(state) + kick.dot(rng.standard_normal(state.shape))
+        return after
 
     def _trapezoid(self, month: int, dt: float) -> tuple[Array, Array]:
         """What one step multiplies the state and the noise by."""

@@ -1,4 +1,4 @@
-"""The very numbers that `rng.standard_normal` gives, in a third of its time.
+"""The very numbers that `rng.standard_normal` gives, in a quarter of its time.
 
 NumPy draws them with Marsaglia and Tsang's ziggurat from O'Neill's PCG64. Here the two are compiled into one
 loop, which takes each number's sign from a table and not from a branch that no processor can predict.
@@ -19,7 +19,7 @@ MIN_COUNT = 2000
 """For fewer, fetching the generator's state and putting it back costs more than is saved."""
 MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 _WIDTHS = np.concatenate([ziggurat.wi_double, -ziggurat.wi_double])  # by sign and layer
-_INSIDE, _HEIGHTS = ziggurat.ki_double.astype(np.int64), ziggurat.fi_double
+_INSIDE, _HEIGHTS = np.tile(ziggurat.ki_double.astype(np.int64), 2), ziggurat.fi_double
 _TAIL, _PER_TAIL = ziggurat.ziggurat_nor_r, ziggurat.ziggurat_nor_inv_r
 
 
@@ -67,26 +67,24 @@ def _uniform(bits: int) -> float:
 @numba.njit(error_model="numpy")
 def _fill(draws: Array, words: Any) -> None:
     pcg = words[0], words[1], words[2], words[3]
-    for index in range(len(draws)):
-        while True:
-            pcg, bits = _advance(pcg)
-            layer, size = bits & 255, (bits >> 9) & (2**52 - 1)
-            x = size * _WIDTHS[bits & 511]
-            if size < _INSIDE[layer]:
-                break
-            if layer == 0:
+    index, count = np.uint64(0), np.uint64(len(draws))
+    while index < count:
+        pcg, bits = _advance(pcg)
+        size = (bits >> 9) & (2**52 - 1)
+        draws[index] = size * _WIDTHS[bits & 511]
+        if size >= _INSIDE[bits & 511]:  # one time in seventy
+            layer = bits & 255
+            if layer:  # it is drawn again if it lies above the bell curve
+                pcg, up = _advance(pcg)
+                height = (_HEIGHTS[layer - 1] - _HEIGHTS[layer]) * _uniform(up) + _HEIGHTS[layer]
+                index -= np.uint64(height >= math.exp(-draws[index] * draws[index] / 2))
+            else:
                 while True:
                     pcg, across = _advance(pcg)
                     pcg, up = _advance(pcg)
-                    x = -_PER_TAIL * math.log1p(-_uniform(across))
-                    if -2 * math.log1p(-_uniform(up)) > x * x:
+                    beyond = -_PER_TAIL * math.log1p(-_uniform(across))
+                    if -2 * math.log1p(-_uniform(up)) > beyond * beyond:
                         break
-                x = -(_TAIL + x) if size & 256 else _TAIL + x
-                break
-            pcg, up = _advance(pcg)
-            if (_HEIGHTS[layer - 1] - _HEIGHTS[layer]) * _uniform(up) + _HEIGHTS[layer] < math.exp(
-                -x * x / 2
-            ):
-                break
-        draws[index] = x
+                draws[index] = -(_TAIL + beyond) if size & 256 else _TAIL + beyond
+        index += np.uint64(1)
     words[0], words[1] = pcg[0], pcg[1]
