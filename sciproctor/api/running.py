@@ -98,7 +98,7 @@ def run(
     if dry_run or show_prompts:
         return with_prompts(settings) if show_prompts else settings
     folder, plan = create_run(settings, as_path(out) if out else new_folder(settings))
-    return drive_and_grade(folder, plan, {}, api_key_env, grade, shown, notifier)
+    return drive_and_grade(folder, plan, {}, api_key_env, grade, shown, notifier, settings.is_trusted)
 
 
 @own_errors
@@ -173,7 +173,9 @@ def drive_and_grade(
     grade: bool,
     shown: Progress,
     notifier: Notifier,
+    trusted: bool = False,
 ) -> RunFolder:
+    """A run is `trusted` only if the task's own code made all of it just now. A stored one may be forged."""
     if key and plan.settings.agent.model:
         from sciproctor.proxy.gateway.keys import allow_key
 
@@ -196,7 +198,7 @@ def drive_and_grade(
         if signals:
             raise StoppedBySignal(run)
         if state.finished and state.checkpoints and grade:
-            grade_checkpoints(run, GradeOptions(sandbox=run.settings.sandbox), None, shown)
+            grade_checkpoints(run, GradeOptions(sandbox=run.settings.sandbox, trusted=trusted), None, shown)
         elif state.ended and state.ended.state == "complete" and not state.checkpoints:
             shown.say("The agent submitted nothing, so there is nothing to grade.")
     return run

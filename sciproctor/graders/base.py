@@ -39,7 +39,7 @@ class GradeOptions(Settings):
     hidden: Sequence[Path] = ()
     """The grader's `hidden`, on its way to the sandbox."""
     trusted: bool = False
-    """Set by `grade_submission` for the task's own models, whose tests may share a worker."""
+    """For the task's own models, whose tests may share a worker and see the record."""
 
     @model_validator(mode="after")
     def _is_quick_or_exact(self) -> Self:

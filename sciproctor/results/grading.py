@@ -74,7 +74,8 @@ async def grade_run(
         partial(grading.curve, run, state.checkpoints),
         partial(grading.yardsticks, yardsticks),
     ]
-    results, beside = await in_order(jobs)
+    # The tests of the task's own models take turns, so a slow yardstick would hold such a final score up.
+    results, beside = [await job() for job in jobs] if options.trusted else await in_order(jobs)
     flags = [*state.flags, *grading.flags.values()]
     scores = run_scores(results, beside, run.settings.condition.name, flags, task.noise)
     if not is_own:
@@ -169,7 +170,7 @@ class _Grading:
             # A repeat waits for its twin, and then finds it in the cache.
             async with self._same_content.setdefault(_model_of(checkpoint), asyncio.Lock()), self._open:
                 options = self._options.model_copy(update={"quick": quick})
-                result = await self._grade(folder, options, False)
+                result = await self._grade(folder, options, options.trusted)
                 result.flags = result.flags + await asyncio.to_thread(changes, folder, checkpoint)
         how = result.graded_with
         if how and how.out_of_memory and how.memory < STANDARD_MEMORY_BYTES:

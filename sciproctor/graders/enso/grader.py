@@ -109,7 +109,14 @@ class EnsoGrader(Grader):
         record = self.references.indices[_SMOOTHED[score]]
         observed = " or ".join(", ".join(names) for names in shown)
         name = f"the {'smoother' if WEIGHTS[score] else 'held-out smoother'} that observes {observed}"
-        test = partial(dynamics.smooth, record=record, shown=shown, seed=replicate, offset=model.offset)
+        test = partial(
+            dynamics.smooth,
+            record=record,
+            shown=shown,
+            seed=replicate,
+            offset=model.offset,
+            trusted=model.options.trusted,
+        )
         try:
             estimates = await model.run(name, test)
         except NotFinite as where:

@@ -16,7 +16,7 @@ from sciproctor.graders.workers import run_test
 MAX_PARAMS_BYTES = 16 << 20
 
 _INSIDE = Path(__file__).with_name("inside")
-_SCRIPT = [_INSIDE / name for name in ("worker.py", "stepping.py", "memory.py", "probes.py")]
+_SCRIPT = [_INSIDE / name for name in ("worker.py", "stepping.py", "memory.py", "probes.py", "smoother.py")]
 
 T = TypeVar("T")
 

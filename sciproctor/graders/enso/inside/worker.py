@@ -7,6 +7,7 @@ import numpy as np
 
 from .memory import fingerprint
 from .probes import findings
+from .smoother import Smoother
 from .stepping import (
     STEPS_PER_YEAR,
     VARIABLE_COUNT,
@@ -67,12 +68,27 @@ def free_ensemble(years: int, members: int, seed: int) -> dict[str, Any]:
 def advance(states: Array, times: Array, seed: int, rng_states: list[Any]) -> dict[str, Any]:
     """Step each ensemble once from each of `times`, with a generator of its own."""
     for index, rng_state in enumerate(rng_states):
-        state, rng = states[index].copy(), _generator(seed, index)
+        rng = _generator(seed, index)
         rng.bit_generator.state = rng_state
-        for t in times.tolist():
-            state = _step(state, t, rng)
-        states[index], rng_states[index] = state, rng.bit_generator.state
+        states[index] = _stepped(states[index], times, rng)
+        rng_states[index] = rng.bit_generator.state
     return {"states": states, "rng_states": rng_states}
+
+
+def smooth(record: Array, scales: Array, rows: list[list[int]], times: Array, seed: int) -> dict[str, Any]:
+    """A whole smoother for each set of observed `rows`, and the first month that is not finite, or 0."""
+    smoothers = [Smoother(record, scales, each, seed) for each in rows]
+    for month in range(len(record)):
+        if not all(each.update(month, _stepped(each.ensemble, times[month], each.rng)) for each in smoothers):
+            return {"broken_month": month + 1}
+    return {"broken_month": 0, "estimates": np.array([each.estimates for each in smoothers])}
+
+
+def _stepped(state: Array, times: Array, rng: np.random.Generator) -> Array:
+    state = state.copy()
+    for t in times.tolist():
+        state = _step(state, t, rng)
+    return state
 
 
 @cache
