@@ -63,7 +63,8 @@ class EnsoGrader(Grader):
         extras = self._smoothers(model, 0, "dynamics_heldout")
         for seed in range(1, model.options.seeds):
             extras += [*self._published(model, seed), *self._smoothers(model, seed, "dynamics_heldout")]
-        rest: list[_Test] = [*published, partial(_audit, model), *(partial(_optional, t) for t in extras)]
+        probes = [] if model.options.trusted else [partial(_audit, model)]
+        rest: list[_Test] = [*published, *probes, *(partial(_optional, t) for t in extras)]
         # The statistics take longest, so they do not wait for the gate.
         gate = asyncio.Event()
         first: list[_Test] = [partial(_gate, model, gate), statistics]

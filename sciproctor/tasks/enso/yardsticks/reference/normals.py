@@ -43,10 +43,12 @@ def _pcg64(_: Any, words: Any) -> Any:
 
     def emit(context: Any, build: Any, signature: Any, arguments: Any) -> Any:
         word, pair = ir.IntType(64), ir.IntType(128)
-        halves = [build.zext(build.extract_value(arguments[0], index), pair) for index in range(4)]
-        state, increment = (build.or_(build.shl(halves[at], pair(64)), halves[at + 1]) for at in (0, 2))
-        state = build.add(build.mul(state, pair(MULTIPLIER)), increment)
-        high, low = build.trunc(build.lshr(state, pair(64)), word), build.trunc(state, word)
+        high, low, *halves = (build.extract_value(arguments[0], index) for index in range(4))
+        increment = build.or_(build.shl(build.zext(halves[0], pair), pair(64)), build.zext(halves[1], pair))
+        # state × MULTIPLIER + increment, with the high half's share added last so that less waits for it
+        rest = build.add(build.mul(build.zext(low, pair), pair(MULTIPLIER)), increment)
+        share = build.mul(high, word(MULTIPLIER % 2**64))
+        high, low = build.add(build.trunc(build.lshr(rest, pair(64)), word), share), build.trunc(rest, word)
         rotate = build.module.declare_intrinsic("llvm.fshr", [word], ir.FunctionType(word, [word] * 3))
         folded = build.xor(high, low)
         bits = build.call(rotate, [folded, folded, build.lshr(high, word(58))])
