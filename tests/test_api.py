@@ -31,6 +31,18 @@ def run(tmp_path_factory):
         return asyncio.run(in_a_notebook())
 
 
+def test_only_a_baseline_that_was_run_just_now_is_graded_as_the_task_s_own(tmp_path, monkeypatch):
+    grader, seen = type(sp.load_task("toy").grader()), []
+    grade = grader.grade
+    monkeypatch.setattr(grader, "grade", lambda *given: seen.append(given[-1].trusted) or grade(*given))
+    monkeypatch.setattr("sciproctor.graders.submissions._recall", lambda _: None)
+    own = sp.run(task="toy", agent="baseline", sandbox=any_sandbox(), out=tmp_path / "own")
+    sp.grade(own)
+    with StrictProvider(examinee()) as provider:
+        toy(provider, tmp_path / "agent")
+    assert seen == [True, False, False]
+
+
 def test_a_run_is_made_inside_an_event_loop_and_says_what_it_is(run):
     assert (sp.status(run).state, run.scores().final.composite) == ("complete", 0.5)
     assert all(words in repr(run) for words in ("state=complete", "score=0.5000", "model=openai/scripted"))

@@ -1,7 +1,12 @@
 import asyncio
+from contextlib import AsyncExitStack
+from functools import partial
+
+import pytest
 
 from sciproctor.graders.base import GradeOptions
 from sciproctor.graders.slots import slot
+from sciproctor.graders.workers import in_turn
 
 
 async def test_gradings_share_the_limit_and_a_test_alone_has_no_company():
@@ -28,3 +33,22 @@ async def test_a_cancelled_wait_gives_its_cores_back():
         waiting.cancel()
         async with slot(options):
             assert waiting.cancelled()
+
+
+@pytest.mark.parametrize(("others", "most"), [(0, 3), (1, 2), (2, 1)])
+async def test_warm_tests_take_only_the_cores_that_are_idle_and_so_share_workers(others, most):
+    options, started, together = GradeOptions(jobs=3), set(), []
+
+    async def test(number):
+        started.add(number)
+        async with slot(options):
+            await asyncio.sleep(0.01)
+            together.append(len(started))
+        started.remove(number)
+        return number
+
+    async with AsyncExitStack() as held:
+        for _ in range(others):
+            await held.enter_async_context(slot(options))
+        assert await in_turn((partial(test, number) for number in range(6)), options) == list(range(6))
+    assert max(together) == most

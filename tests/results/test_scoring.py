@@ -6,6 +6,7 @@ from sciproctor.core.errors import InputError
 from sciproctor.core.trees import Tree
 from sciproctor.graders.base import GradeOptions
 from sciproctor.graders.calls import Interrupted
+from sciproctor.graders.submissions import grade_submission
 from sciproctor.record.results import Dataset, Result, Spread
 from sciproctor.record.sampling import Sampling
 from sciproctor.results.grading import checkpoint_grader, grade_run, task_and_grader
@@ -40,6 +41,24 @@ async def test_the_final_score_comes_first(tmp_path):
     )
     assert "checkpoint 4 (final): 0.4000" in [str(graded).split("] ")[1] for graded in seen[:2]]
     assert sum(graded.is_final for graded in seen) == 1
+
+
+async def test_the_yardsticks_wait_for_a_trusted_run_and_keep_their_order(tmp_path, monkeypatch):
+    run, seen, scores = recorded_run(tmp_path, "0.5"), [], {"simple": 0.1, "middling": 0.2, "slow": 0.3}
+    for name, score in scores.items():
+        Tree({"answer.txt": str(score).encode()}).write(tmp_path / name)
+    task, grader = task_and_grader(run, None)
+    monkeypatch.setattr(type(task), "yardsticks", lambda _: {name: tmp_path / name for name in scores})
+
+    async def grade(folder, options, trusted):
+        seen.append(folder.name)
+        result = await grade_submission(grader, folder, options, trusted=trusted)
+        seen.append("done")
+        return result
+
+    found = await grade_run(run, GradeOptions(trusted=True), elsewhere=grade)
+    assert seen[:5] == [run.checkpoint(1).name, "done", "slow", "middling", "simple"]
+    assert [(name, result.composite) for name, result in found.yardsticks.items()] == list(scores.items())
 
 
 async def test_an_invalid_final_checkpoint_stays_the_result(tmp_path):

@@ -73,12 +73,17 @@ async def test_smoothers_that_share_a_worker_give_the_bits_that_each_gives_alone
     test = partial(smooth, record=references.indices[:9], seed=0, offset=0)
     alone = [await model.run("it", partial(test, shown=[names])) for names in SHOWN]
     assert np.array_equal(await model.run("it", partial(test, shown=SHOWN)), np.concatenate(alone))
+    inside = await model.run("it", partial(test, shown=SHOWN, trusted=True))  # by the sandbox's NumPy
+    np.testing.assert_allclose(inside, np.concatenate(alone), rtol=0, atol=1e-11)
 
 
-async def test_the_model_sees_the_offset_in_t(submit, references):
+@pytest.mark.parametrize("trusted", [False, True])
+async def test_the_model_sees_the_offset_in_t(submit, references, trusted):
     model = submit("assert t >= -1\nx[:] = np.inf if t > 4.85 else x")
     with pytest.raises(NotFinite, match="in month 6"):
-        await model.run("it", partial(smooth, record=references.indices, shown=SHOWN[:1], seed=0, offset=-1))
+        await model.run(
+            "it", partial(smooth, record=references.indices, shown=SHOWN, seed=0, offset=-1, trusted=trusted)
+        )
 
 
 async def test_a_month_cannot_be_read_before_it_is_forecast(submit, references):

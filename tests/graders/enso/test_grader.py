@@ -133,6 +133,22 @@ async def test_a_later_overflow_scores_0_there_with_a_flag(grader, tmp_path, opt
 
 
 @pytest.mark.slow
+async def test_an_overflow_in_one_of_two_smoothers_that_share_a_worker_costs_only_its_own(
+    grader, tmp_path, options
+):
+    # The members' hW differs this much only where it is not observed.
+    folder = write_submission(
+        tmp_path, PLAIN + "\nx *= np.inf if M == 500 and 100 < t < 101 and x[2].std() > 0.035 else 1"
+    )
+    apart, shared = [
+        await grader.grade(folder, options.model_copy(update={"trusted": t})) for t in (False, True)
+    ]
+    assert 0 < shared.dynamics == pytest.approx(apart.dynamics, abs=1e-12)
+    assert shared.details["dynamics"].keys() == {"TC", "TE"}
+    assert "the smoother that observes TC, TE, in month 101" in shared.flags[0].evidence
+
+
+@pytest.mark.slow
 async def test_a_later_error_is_invalid_only_in_a_published_test(grader, tmp_path, options):
     body = "x *= np.inf if M == 1 and t > 700 else 1\nassert M != {}\n" + PLAIN
     with pytest.raises(InvalidSubmission, match="in the forecasts: AssertionError"):

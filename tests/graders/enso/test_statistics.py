@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import gaussian_kde
 
 from sciproctor.graders.enso.events import Diversity, event_diversity, winters
 from sciproctor.graders.enso.free_run import long_run
@@ -60,6 +61,16 @@ def test_too_few_events_or_all_in_one_place_have_no_diversity(run, references):
         references, longitudes=references.longitudes[:1], regression=references.regression[:1]
     )
     assert event_diversity(te, tc, one_place).score() == 0
+
+
+@pytest.mark.parametrize("years", [50, 300, 2100])
+def test_the_density_of_events_is_scipy_s(run, references, years):
+    found = event_diversity(*(series[: 12 * years] for series in run), references)
+    density = gaussian_kde(events := np.array([found.location, found.strength]))
+    expected = density([references.event_location, references.event_strength]) / np.percentile(
+        density(events), 5
+    )
+    np.testing.assert_allclose(found.density_ratios, expected, rtol=1e-10)
 
 
 def test_no_winter_spans_two_members():
