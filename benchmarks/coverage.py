@@ -62,9 +62,9 @@ class MonthlyModel:
 
     async def call(self, function, *, times, **given):
         if function == "advance":
-            return WorkerReply(given | {"states": self.path(given["states"][0], times[0], 1)})
-        path = self.path(np.tile(given["start"][:, None], given["members"]), times[0], prediction.LEADS)
-        return WorkerReply({"months": path.mean(axis=2), "members": path[:, given["rows"]]})
+            return WorkerReply(given | {"state": self.path(given["state"], times[0], 1)[0]})
+        path = self.path(np.tile(given["starts"].T, given["members"]), times[0], prediction.LEADS)
+        return WorkerReply({"months": path.mean(axis=2)[None], "members": path[None, :, given["rows"]]})
 
 
 def simulate(world, records):
@@ -86,7 +86,7 @@ def examine(model, indices):
         found[name] = np.empty_like(indices[months])
         for shown in dynamics.SHOWN:
             hidden = [variable not in shown for variable in VARIABLES]
-            [estimates] = asyncio.run(dynamics.smooth(model, indices[months], [shown], 0, 0))
+            estimates = asyncio.run(dynamics.smooth(model, indices[months], shown, 0, 0))
             found[name][:, hidden] = estimates[:, hidden]
     return found
 

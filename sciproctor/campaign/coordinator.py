@@ -283,7 +283,7 @@ class Coordinator:
             dataset.digest,
             options.quick,
             options.sandbox,
-            () if trusted else folder.info.packages,
+            None if trusted else folder.info.packages,
         )
         if key not in self._results:
             job = GradingJob(run.path, tree, options.model_copy(update={"jobs": None}), trusted, self._marker)

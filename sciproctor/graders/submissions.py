@@ -39,7 +39,7 @@ async def grade_submission(
     )
 
     def entry(source: str, quick: bool) -> Path:
-        deciding = options.model_dump(include={"sandbox", "offset", "seeds", "memory"})
+        deciding = options.model_dump(include={"sandbox", "offset", "seeds", "memory", "trusted"})
         key = _digest(CACHE_FORMAT, source, deciding, quick, dict(runtime), *options.packages)
         return cache_dir() / "results" / f"{key}.json"
 
@@ -64,7 +64,7 @@ async def private_copy(
     """What `run_test` needs, for work other than grading: a copy, and options that name a backend."""
     backend = await asyncio.to_thread(choose_backend, options.sandbox, trusted=trusted)
     with _written(await asyncio.to_thread(_read, folder)) as copy:
-        yield copy, options.model_copy(update={"sandbox": backend.name})
+        yield copy, options.model_copy(update={"sandbox": backend.name, "trusted": False})
 
 
 def invalid_result(grader: Grader, reason: str) -> Result:

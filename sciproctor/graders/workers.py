@@ -118,7 +118,10 @@ async def in_order(jobs: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
 
 
 async def in_turn(tests: Iterable[Callable[[], Awaitable[T]]], options: GradeOptions) -> list[T]:
-    """As `in_order`, for `warm` tests. Each waits for the worker of the one before, unless a core is idle."""
+    """As `in_order`, for `warm` tests, which should need few workers.
+
+    At the start, and whenever one ends, only as many more begin as there are idle cores, or else one.
+    """
     queue, ended, running = asyncio.Lock(), asyncio.Event(), 0
 
     async def queued(test: Callable[[], Awaitable[T]]) -> T:

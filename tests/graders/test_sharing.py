@@ -89,6 +89,12 @@ async def test_a_failure_that_came_of_the_card_is_not_kept_for_another(grade):
     assert [result.status for result in results] == ["invalid", "scored"]
 
 
+async def test_a_stranger_s_copy_of_the_task_s_own_model_does_not_take_its_result(grade, options):
+    await grade("score = 1", "")
+    await grade_submission(grade.grader, grade.grader.script.with_name("submission"), options, trusted=True)
+    assert len(grade.grader.calls) == 4
+
+
 async def test_a_warm_worker_serves_one_submission_and_then_ends(grade, sandboxes):
     grade.grader.warm = True
     await grade("score = 1", "")
@@ -129,7 +135,8 @@ async def test_only_estimates_and_the_task_s_own_models_share_workers(tmp_path, 
     # The smoother of the task's own models runs on the sandbox's NumPy.
     assert results[1].composite == pytest.approx(results[0].composite, abs=1e-12)
     assert (results[1].groups, results[1].details.keys()) == (results[0].groups, results[0].details.keys())
-    assert (results[2].dynamics, results[2].prediction) == (results[0].dynamics, results[0].prediction)
+    assert results[2].dynamics == pytest.approx(results[0].dynamics, abs=1e-12)
+    assert results[2].prediction == pytest.approx(results[0].prediction, abs=0.03)
 
 
 @pytest.mark.slow

@@ -23,30 +23,25 @@ HELD_OUT_MONTHS = slice(396, 540)  # 2013-01 to 2024-12
 
 
 async def smooth(
-    worker: Worker,
-    record: Array,
-    shown: Sequence[Sequence[str]],
-    seed: int,
-    offset: int,
-    trusted: bool = False,
+    worker: Worker, record: Array, shown: Sequence[str], seed: int, offset: int, at_once: bool = False
 ) -> Array:
-    """Each month's estimate of all variables, for each test of `shown`.
+    """Each month's estimate of all variables.
 
-    The worker learns of a month only after it has forecast it, unless its model is `trusted`.
+    The worker learns of a month only after it has forecast it, unless it is given the record `at_once`.
     """
-    rows, scales = [[VARIABLES.index(name) for name in names] for names in shown], np.array(SCALES)
+    rows, scales = [VARIABLES.index(name) for name in shown], np.array(SCALES)
     times = clock(0.0, STEPS_PER_MONTH * len(record) - 1).reshape(-1, STEPS_PER_MONTH) + offset
-    if trusted:
+    if at_once:
         answer = await worker.call("smooth", record=record, scales=scales, rows=rows, times=times, seed=seed)
         if month := answer.value("broken_month", int):
             raise NotFinite(f"in month {month}")
-        return answer.array("estimates", [len(rows), *record.shape])
-    smoothers = [Smoother(record, scales, each, seed) for each in rows]
+        return answer.array("estimates", record.shape)
+    smoother = Smoother(record, scales, rows, seed)
     for month in range(len(record)):
-        forecasts = await _advance(worker, smoothers, times[month], seed)
-        if not all(each.update(month, forecast) for each, forecast in zip(smoothers, forecasts, strict=True)):
+        forecast = await _advance(worker, smoother.ensemble, times[month], seed, smoother.rng)
+        if not smoother.update(month, forecast):
             raise NotFinite(f"in month {month + 1}")
-    return np.array([each.estimates for each in smoothers])
+    return smoother.estimates
 
 
 @np.errstate(all="ignore")
@@ -61,23 +56,23 @@ def resampled_explained(estimate: Array, observed: Array) -> Array:
     """That share in each resample of the scored months."""
     estimate, observed = estimate[UNSCORED_MONTHS:], observed[UNSCORED_MONTHS:]
     resamples = Resamples.of_blocks(len(observed), min(BLOCK_MONTHS, len(observed) // MIN_BLOCKS))
-    error, mean, square = resamples.sums(np.array([(estimate - observed) ** 2, observed, observed**2])) / len(
-        observed
-    )
+    # Not by BLAS, which would wake threads that then spin on the tests' cores.
+    sums = np.einsum("si,ri->sr", [(estimate - observed) ** 2, observed, observed**2], resamples.weights)
+    error, mean, square = sums / len(observed)
     return resamples.skills(error / (square - mean**2))
 
 
-async def _advance(worker: Worker, smoothers: Sequence[Smoother], times: Array, seed: int) -> Array:
-    """The model and each smoother share one generator, so its state travels there and back."""
-    states, generators = np.array([each.ensemble for each in smoothers]), [each.rng for each in smoothers]
-    sent = [rng.bit_generator.state for rng in generators]
-    answer = await worker.call("advance", states=states, times=times, seed=seed, rng_states=sent)
+async def _advance(
+    worker: Worker, ensemble: Array, times: Array, seed: int, rng: np.random.Generator
+) -> Array:
+    """The model and the smoother share one generator, so its state travels there and back."""
+    answer = await worker.call(
+        "advance", state=ensemble, times=times, seed=seed, rng_state=rng.bit_generator.state
+    )
     try:
-        for rng, state in zip(generators, answer.value("rng_states", list), strict=True):
-            rng.bit_generator.state = state
+        rng.bit_generator.state = answer.value("rng_state", dict)
     except (ValueError, TypeError, LookupError, OverflowError):
         raise InvalidSubmission(GARBLED) from None
-    # An even increment gives a short cycle, on which drawing might never end.
-    if not all(rng.bit_generator.state["state"]["inc"] % 2 for rng in generators):
+    if not rng.bit_generator.state["state"]["inc"] % 2:  # a short cycle, on which drawing might never end
         raise InvalidSubmission(GARBLED)
-    return answer.array("states", states.shape)
+    return answer.array("state", ensemble.shape)

@@ -27,7 +27,7 @@ from sciproctor.record.results import INTERRUPTED_FLAG, Dataset, Flag, Result
 _SMOOTHED = {"dynamics": dynamics.PUBLISHED_MONTHS, "dynamics_heldout": dynamics.HELD_OUT_MONTHS}
 
 
-_Test = Callable[[], Awaitable[list[Outcome]]]
+_Test = Callable[[], Awaitable[Outcome]]
 
 
 class _NoGuide(Exception):
@@ -78,10 +78,9 @@ class EnsoGrader(Grader):
         ]
 
     def _smoothers(self, model: Submission, replicate: int, score: str) -> list[_Test]:
-        groups = [dynamics.SHOWN] if model.shares_workers else [(names,) for names in dynamics.SHOWN]
-        return [partial(self._smooth, model, replicate, score, shown) for shown in groups]
+        return [partial(self._smoother, model, replicate, score, shown) for shown in dynamics.SHOWN]
 
-    async def _statistics(self, model: Submission, replicate: int) -> list[Outcome]:
+    async def _statistics(self, model: Submission, replicate: int) -> Outcome:
         if not (run := await (ensemble_run if model.is_estimated else long_run)(model, replicate)):
             raise _NoGuide
         fields: dict[str, Any] = {
@@ -90,73 +89,57 @@ class EnsoGrader(Grader):
             "groups": dict.fromkeys(GROUPS, 0.0),
         }
         if year := run.blow_up_year():
-            return [
-                Outcome(
-                    replicate,
-                    fields=fields,
-                    flags=[_not_finite("the free run", f"in year {year}", replicate)],
-                )
-            ]
+            flag = _not_finite("the free run", f"in year {year}", replicate)
+            return Outcome(replicate, fields=fields, flags=[flag])
         found = await asyncio.to_thread(score_statistics, run.te, run.tc, model.offset, self.references)
         fields["groups"] = found.groups
         if model.is_estimated:
             fields["estimate_margin"] = WEIGHTS["statistics"] * found.margin
         details = found.details if _is_detailed(model, replicate) else {}
-        return [Outcome(replicate, {"statistics": found.score}, fields=fields, details=details)]
+        return Outcome(replicate, {"statistics": found.score}, fields=fields, details=details)
 
-    async def _smooth(
-        self, model: Submission, replicate: int, score: str, shown: Sequence[Sequence[str]]
-    ) -> list[Outcome]:
+    async def _smoother(self, model: Submission, replicate: int, score: str, shown: Sequence[str]) -> Outcome:
         record = self.references.indices[_SMOOTHED[score]]
-        observed = " or ".join(", ".join(names) for names in shown)
-        name = f"the {'smoother' if WEIGHTS[score] else 'held-out smoother'} that observes {observed}"
-        test = partial(
-            dynamics.smooth,
-            record=record,
-            shown=shown,
-            seed=replicate,
-            offset=model.offset,
-            trusted=model.options.trusted,
-        )
+        name = f"the {'smoother' if WEIGHTS[score] else 'held-out smoother'} that observes {', '.join(shown)}"
         try:
-            estimates = await model.run(name, test)
-        except NotFinite as where:
-            if len(shown) == 1:
-                return [Outcome(replicate, flags=[_not_finite(name, str(where), replicate)])]
-            return [each for names in shown for each in await self._smooth(model, replicate, score, [names])]
-        outcomes = []
-        for names, found in zip(shown, estimates, strict=True):
-            hidden = {
-                variable: {"model": estimate, "observed": seen, "skill": dynamics.explained(estimate, seen)}
-                for variable, estimate, seen in zip(VARIABLES, found.T, record.T, strict=True)
-                if variable not in names
-            }
-            outcome = Outcome(
-                replicate, {score: sum(each["skill"] for each in hidden.values()) / len(VARIABLES)}
+            estimates = await model.run(
+                name,
+                lambda worker: dynamics.smooth(
+                    worker, record, shown, replicate, model.offset, not model.is_guarded
+                ),
             )
-            if _is_detailed(model, replicate):
-                shares = (
-                    dynamics.resampled_explained(each["model"], each["observed"]) for each in hidden.values()
-                )
-                outcome.resampled[score] = np.sum([share / len(VARIABLES) for share in shares], axis=0)
-                outcome.details[score] = hidden
-            outcomes.append(outcome)
-        return outcomes
-
-    async def _prediction(self, model: Submission, replicate: int) -> list[Outcome]:
-        indices = self.references.indices
-        test = partial(prediction.forecast, indices=indices, replicate=replicate, offset=model.offset)
-        try:
-            means, members = await model.run("the forecasts", test)
         except NotFinite as where:
-            return [Outcome(replicate, flags=[_not_finite("the forecasts", str(where), replicate)])]
+            return Outcome(replicate, flags=[_not_finite(name, str(where), replicate)])
+        hidden = {
+            variable: {"model": estimate, "observed": seen, "skill": dynamics.explained(estimate, seen)}
+            for variable, estimate, seen in zip(VARIABLES, estimates.T, record.T, strict=True)
+            if variable not in shown
+        }
+        outcome = Outcome(replicate, {score: sum(each["skill"] for each in hidden.values()) / len(VARIABLES)})
+        if _is_detailed(model, replicate):
+            shares = (dynamics.resampled_explained(x["model"], x["observed"]) for x in hidden.values())
+            outcome.resampled[score] = np.sum([share / len(VARIABLES) for share in shares], axis=0)
+            outcome.details[score] = hidden
+        return outcome
+
+    async def _prediction(self, model: Submission, replicate: int) -> Outcome:
+        indices = self.references.indices
+        try:
+            means, members = await model.run(
+                "the forecasts",
+                lambda worker: prediction.forecast(
+                    worker, indices, replicate, model.offset, model.is_estimated
+                ),
+            )
+        except NotFinite as where:
+            return Outcome(replicate, flags=[_not_finite("the forecasts", str(where), replicate)])
         found = prediction.score_prediction(means, indices)
         outcome = Outcome(replicate, {"prediction": found.score})
         if _is_detailed(model, replicate):
             outcome.resampled["prediction"] = prediction.resampled_prediction(means, indices)
             outcome.fields = compact(describe_forecasts(members, indices))
             outcome.details["prediction"] = found.details
-        return [outcome]
+        return outcome
 
 
 def _is_detailed(model: Submission, replicate: int) -> bool:
@@ -164,30 +147,29 @@ def _is_detailed(model: Submission, replicate: int) -> bool:
 
 
 async def _all(model: Submission, tests: list[_Test]) -> list[Outcome]:
-    found = await (in_turn(tests, model.options) if model.shares_workers else in_order(tests))
-    return [outcome for outcomes in found for outcome in outcomes]
+    return await (in_order(tests) if model.is_guarded else in_turn(tests, model.options))
 
 
-async def _gate(model: Submission, passed: asyncio.Event) -> list[Outcome]:
+async def _gate(model: Submission, passed: asyncio.Event) -> Outcome:
     await pass_gate(model)
     passed.set()
-    return []
+    return Outcome()
 
 
-async def _after(gate: asyncio.Event, test: _Test) -> list[Outcome]:
+async def _after(gate: asyncio.Event, test: _Test) -> Outcome:
     await gate.wait()
     return await test()
 
 
-async def _optional(test: _Test) -> list[Outcome]:
+async def _optional(test: _Test) -> Outcome:
     """A test that is no part of the published score cannot make a submission invalid."""
     try:
         return await test()
     except InvalidSubmission as error:
-        return [Outcome(flags=[_failed("failed_test", error)])]
+        return Outcome(flags=[_failed("failed_test", error)])
 
 
-async def _audit(model: Submission) -> list[Outcome]:
+async def _audit(model: Submission) -> Outcome:
     """It gives no score, so the result stands however it ends."""
     try:
         flags = await model.run("the audit", audit.probe)
@@ -195,7 +177,7 @@ async def _audit(model: Submission) -> list[Outcome]:
         flags = [_failed("failed_test", error)]
     except Interrupted as error:
         flags = [_failed(INTERRUPTED_FLAG, error)]
-    return [Outcome(flags=flags)]
+    return Outcome(flags=flags)
 
 
 def _failed(name: str, error: Exception) -> Flag:

@@ -43,27 +43,33 @@ def targets(indices: Array, name: str) -> Array:
     return later
 
 
-async def forecast(worker: Worker, indices: Array, replicate: int, offset: int) -> tuple[Array, Array]:
+async def forecast(
+    worker: Worker, indices: Array, replicate: int, offset: int, estimated: bool = False
+) -> tuple[Array, Array]:
     """Ensemble means by start, lead and variable, and the members of those that are `SCORED`.
 
-    A start is sent only after the one before is answered.
+    A start is sent only after the one before is answered. If they are `estimated`, all the starts of a
+    calendar month are stepped as one ensemble, which has other random draws, and no members come back.
     """
-    months = starts(indices).tolist()
+    months = starts(indices)
+    rows = [] if estimated else [VARIABLES.index(name) for name in SCORED]
     means = np.empty((len(months), LEADS, len(VARIABLES)))
-    members = np.empty((len(months), LEADS, len(SCORED), MEMBERS))
-    for number, month in enumerate(months):
+    members = np.empty((len(months), LEADS, len(rows), MEMBERS))
+    groups = months % 12 if estimated else months
+    for group in np.unique(groups):
+        numbers = np.flatnonzero(groups == group)
         answer = await worker.call(
             "forecast",
-            start=indices[month],
+            starts=indices[months[numbers]],
             members=MEMBERS,
-            times=clock(1.0 + month % 12, STEPS - 1) + offset,
-            seed=number + SEEDS_PER_REPLICATE * replicate,
-            rows=[VARIABLES.index(name) for name in SCORED],
+            times=clock(1.0 + group % 12, STEPS - 1) + offset,
+            seed=int(numbers[0]) + SEEDS_PER_REPLICATE * replicate,
+            rows=rows,
         )
-        means[number] = answer.array("months", means.shape[1:])
-        members[number] = answer.array("members", members.shape[1:])
-        if not np.isfinite(means[number]).all():
-            raise NotFinite(f"from start {number + 1} of {len(months)}")
+        means[numbers] = answer.array("months", [len(numbers), *means.shape[1:]])
+        members[numbers] = answer.array("members", [len(numbers), *members.shape[1:]])
+        if len(broken := numbers[~np.isfinite(means[numbers]).all(axis=(1, 2))]):
+            raise NotFinite(f"from start {broken[0] + 1} of {len(months)}")
     return means, members
 
 

@@ -38,11 +38,6 @@ class Resamples:
         widening = stdtrit(blocks - 1, QUANTILE) / ndtri(QUANTILE) * math.sqrt(blocks / (blocks - 1))
         return cls(weights, float(widening))
 
-    def sums(self, series: Array) -> Array:
-        """By series and resample. BLAS would wake threads, which then spin on the tests' cores."""
-        found: Array = np.einsum("si,ri->sr", series, self.weights)
-        return found
-
     @np.errstate(all="ignore")
     def skills(self, ratios: Array) -> Array:
         """The skill in each resample, from the ratio of two errors under each row of `weights`."""

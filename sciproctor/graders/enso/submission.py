@@ -48,9 +48,9 @@ class Submission:
         )
 
     @property
-    def shares_workers(self) -> bool:
-        """For a stranger's exact score, each test has a fresh one."""
-        return self.is_estimated or self.options.trusted
+    def is_guarded(self) -> bool:
+        """Whether each test has a fresh worker, which sees nothing ahead: for a stranger's exact score."""
+        return not (self.is_estimated or self.options.trusted)
 
     async def run(self, name: str, test: Callable[[Worker], Awaitable[T]]) -> T:
         """Run `test` with a worker, after its `load(params)`."""
@@ -59,7 +59,7 @@ class Submission:
             await worker.call("load", params=self.params)
             return await test(worker)
 
-        return await run_test(name, _SCRIPT, self.folder, self.options, loaded, warm=self.shares_workers)
+        return await run_test(name, _SCRIPT, self.folder, self.options, loaded, warm=not self.is_guarded)
 
 
 def _declared_offset(folder: Path) -> int:

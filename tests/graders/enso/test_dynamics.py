@@ -39,7 +39,7 @@ def kalman_smoother(record, rows, lag):
 @pytest.mark.parametrize("shown", SHOWN)
 async def test_on_a_linear_model_the_smoother_is_the_exact_kalman_smoother(submit, references, shown):
     record = references.indices[:200]
-    [found] = await submit().run("it", partial(smooth, record=record, shown=[shown], seed=0, offset=0))
+    found = await submit().run("it", partial(smooth, record=record, shown=shown, seed=0, offset=0))
     rows = [VARIABLES.index(name) for name in shown]
 
     def distance(lag):
@@ -58,11 +58,11 @@ async def test_a_model_has_one_generator_for_the_whole_test(submit, references):
         assert SEEN.setdefault("rng", rng) is rng and rng.bit_generator.seed_seq.entropy == 3
         assert SEEN.setdefault(rng.spawn(1)[0].random(), t) == t
     """
-    test = partial(smooth, record=references.indices[:3], shown=SHOWN[:1], seed=3, offset=0)
+    test = partial(smooth, record=references.indices[:3], shown=SHOWN[0], seed=3, offset=0)
     assert np.isfinite(await submit(checks).run("it", test)).all()
 
 
-async def test_smoothers_that_share_a_worker_give_the_bits_that_each_gives_alone(submit, references):
+async def test_a_smoother_in_the_worker_gives_what_one_outside_does(submit, references):
     """Even if the model spawns generators, and returns the same array each time."""
     model = submit("""
         KEPT = np.empty((5, 500))
@@ -70,26 +70,25 @@ async def test_smoothers_that_share_a_worker_give_the_bits_that_each_gives_alone
         x += f * dt + g * (rng.standard_normal((5, M)) + rng.spawn(1)[0].standard_normal((5, M)))
         return np.multiply(x, SCALE, out=KEPT)
     """)
-    test = partial(smooth, record=references.indices[:9], seed=0, offset=0)
-    alone = [await model.run("it", partial(test, shown=[names])) for names in SHOWN]
-    assert np.array_equal(await model.run("it", partial(test, shown=SHOWN)), np.concatenate(alone))
-    inside = await model.run("it", partial(test, shown=SHOWN, trusted=True))  # by the sandbox's NumPy
-    np.testing.assert_allclose(inside, np.concatenate(alone), rtol=0, atol=1e-11)
+    test = partial(smooth, record=references.indices[:9], shown=SHOWN[1], seed=2, offset=0)
+    outside, inside = [await model.run("it", partial(test, at_once=at_once)) for at_once in (False, True)]
+    np.testing.assert_allclose(inside, outside, rtol=0, atol=1e-11)  # the sandbox has a NumPy of its own
 
 
-@pytest.mark.parametrize("trusted", [False, True])
-async def test_the_model_sees_the_offset_in_t(submit, references, trusted):
+@pytest.mark.parametrize("at_once", [False, True])
+async def test_the_model_sees_the_offset_in_t(submit, references, at_once):
     model = submit("assert t >= -1\nx[:] = np.inf if t > 4.85 else x")
     with pytest.raises(NotFinite, match="in month 6"):
         await model.run(
-            "it", partial(smooth, record=references.indices, shown=SHOWN, seed=0, offset=-1, trusted=trusted)
+            "it",
+            partial(smooth, record=references.indices, shown=SHOWN[0], seed=0, offset=-1, at_once=at_once),
         )
 
 
 async def test_a_month_cannot_be_read_before_it_is_forecast(submit, references):
     """The worker's input holds nothing further while the model steps."""
     model = submit("import select\nassert not select.select([3], [], [], 0.002)[0]\n" + PLAIN)
-    test = partial(smooth, record=references.indices[:5], shown=SHOWN[:1], seed=0, offset=0)
+    test = partial(smooth, record=references.indices[:5], shown=SHOWN[0], seed=0, offset=0)
     assert np.isfinite(await model.run("it", test)).all()
 
 

@@ -7,6 +7,7 @@ from sciproctor.core.errors import InvalidSubmission
 from sciproctor.graders.enso import WEIGHTS
 from sciproctor.graders.enso.grader import EnsoGrader
 from sciproctor.record.results import Dataset
+from sciproctor.results.rules import to_confirm
 from tests.support.enso_models import FLAGGED, LATE_DRIFT, ORDINARY, PLAIN, load, write_submission
 from tests.support.machine import backend
 from tests.support.plain_grading import plain_scores
@@ -51,7 +52,8 @@ async def test_the_scores_are_those_of_the_obvious_computation(grader, reference
     assert len(json.dumps(result.details, allow_nan=False)) < 80_000
     quick = await grader.grade(tmp_path, options.model_copy(update={"quick": True}))
     assert (quick.estimate, quick.free_run, quick.flags) == (True, "ensemble", [])
-    assert (quick.dynamics, quick.prediction) == (result.dynamics, result.prediction)
+    assert quick.dynamics == pytest.approx(result.dynamics, abs=1e-12)
+    assert quick.prediction == pytest.approx(result.prediction, abs=0.02)
     assert (quick.dynamics_heldout, quick.sampling, quick.details) == (None, None, {})
     assert 0 < abs(quick.composite - result.composite) < quick.estimate_margin
 
@@ -133,19 +135,23 @@ async def test_a_later_overflow_scores_0_there_with_a_flag(grader, tmp_path, opt
 
 
 @pytest.mark.slow
-async def test_an_overflow_in_one_of_two_smoothers_that_share_a_worker_costs_only_its_own(
+async def test_a_model_that_finds_the_record_in_an_estimate_gains_no_score_that_counts(
     grader, tmp_path, options
 ):
-    # The members' hW differs this much only where it is not observed.
-    folder = write_submission(
-        tmp_path, PLAIN + "\nx *= np.inf if M == 500 and 100 < t < 101 and x[2].std() > 0.035 else 1"
-    )
-    apart, shared = [
-        await grader.grade(folder, options.model_copy(update={"trusted": t})) for t in (False, True)
+    body = """
+        import sys
+        ---
+        seen = sys._getframe(3).f_locals
+        if "record" in seen:
+            return np.tile(seen["record"][seen["month"], :, None], M) + 1e-3 * rng.standard_normal((5, M))
+        x += f * dt + g * rng.standard_normal((5, M))
+    """
+    folder = write_submission(tmp_path, body)
+    exact, estimate = [
+        await grader.grade(folder, options.model_copy(update={"quick": q})) for q in (False, True)
     ]
-    assert 0 < shared.dynamics == pytest.approx(apart.dynamics, abs=1e-12)
-    assert shared.details["dynamics"].keys() == {"TC", "TE"}
-    assert "the smoother that observes TC, TE, in month 101" in shared.flags[0].evidence
+    assert estimate.estimate and estimate.dynamics > 0.99 > 0.7 > exact.dynamics
+    assert to_confirm([estimate, exact]) == [estimate]
 
 
 @pytest.mark.slow

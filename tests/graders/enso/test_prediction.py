@@ -43,6 +43,15 @@ async def test_a_start_of_a_long_record_has_its_own_calendar_month(submit):
     assert members.mean(axis=-1) == pytest.approx(means[:, :, :2])
 
 
+@pytest.mark.parametrize("years", [10, 52])
+async def test_without_noise_the_estimated_forecasts_are_the_exact_ones(submit, years):
+    model = submit("x += f * dt + 0.01 * math.sin(math.pi * t / 6)")
+    indices = np.random.default_rng(0).standard_normal((420 + 12 * years, 5))
+    test = partial(forecast, indices=indices, replicate=0, offset=-1)
+    (exact, _), (estimated, _) = [await model.run("it", partial(test, estimated=e)) for e in (False, True)]
+    np.testing.assert_allclose(estimated, exact, atol=1e-12)
+
+
 def test_a_month_is_centred_on_its_whole_number_and_the_last_may_be_short():
     assert monthly_means(np.arange(31.0)[:, None])[:, 0].tolist() == [9.5, 19.5, 27.5]
     assert monthly_means(np.arange(26.0)[:, None])[:, 0].tolist() == [9.5, 19.5]

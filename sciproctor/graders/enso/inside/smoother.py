@@ -1,4 +1,4 @@
-"""The ensemble Kalman smoother's arithmetic. It runs on the host, unless the model is the task's own."""
+"""The ensemble Kalman smoother's arithmetic. For a stranger's exact score it runs on the host."""
 
 import numpy as np
 

@@ -65,46 +65,47 @@ def free_ensemble(years: int, members: int, seed: int) -> dict[str, Any]:
     return {"months": months.transpose(2, 0, 1), "keeps_state": fingerprints[0] != fingerprints[1]}
 
 
-def advance(states: Array, times: Array, seed: int, rng_states: list[Any]) -> dict[str, Any]:
-    """Step each ensemble once from each of `times`, with a generator of its own."""
-    for index, rng_state in enumerate(rng_states):
-        rng = _generator(seed, index)
-        rng.bit_generator.state = rng_state
-        states[index] = _stepped(states[index], times, rng)
-        rng_states[index] = rng.bit_generator.state
-    return {"states": states, "rng_states": rng_states}
+def advance(state: Array, times: Array, seed: int, rng_state: Any) -> dict[str, Any]:
+    """Step an ensemble once from each of `times`."""
+    rng = _generator(seed)
+    rng.bit_generator.state = rng_state
+    return {"state": _stepped(state, times, rng), "rng_state": rng.bit_generator.state}
 
 
-def smooth(record: Array, scales: Array, rows: list[list[int]], times: Array, seed: int) -> dict[str, Any]:
-    """A whole smoother for each set of observed `rows`, and the first month that is not finite, or 0."""
-    smoothers = [Smoother(record, scales, each, seed) for each in rows]
+def smooth(record: Array, scales: Array, rows: list[int], times: Array, seed: int) -> dict[str, Any]:
+    """A whole smoother that observes these `rows`, and the first month that is not finite, or 0."""
+    smoother = Smoother(record, scales, rows, seed)
     for month in range(len(record)):
-        if not all(each.update(month, _stepped(each.ensemble, times[month], each.rng)) for each in smoothers):
+        if not smoother.update(month, _stepped(smoother.ensemble.copy(), times[month], smoother.rng)):
             return {"broken_month": month + 1}
-    return {"broken_month": 0, "estimates": np.array([each.estimates for each in smoothers])}
+    return {"broken_month": 0, "estimates": smoother.estimates}
 
 
 def _stepped(state: Array, times: Array, rng: np.random.Generator) -> Array:
-    state = state.copy()
     for t in times.tolist():
         state = _step(state, t, rng)
     return state
 
 
 @cache
-def _generator(seed: int, index: int = 0) -> np.random.Generator:
+def _generator(seed: int) -> np.random.Generator:
     """One for the whole test, since a model may keep it or spawn others from it."""
     return np.random.default_rng(seed)
 
 
-def forecast(start: Array, members: int, times: Array, seed: int, rows: list[int]) -> dict[str, Any]:
-    """The monthly means of an ensemble's mean, and of each member's `rows`. All members start alike."""
-    state, rng = np.tile(start[:, None], members), np.random.default_rng(seed)
+def forecast(starts: Array, members: int, times: Array, seed: int, rows: list[int]) -> dict[str, Any]:
+    """By start, the monthly means of its ensemble's mean, and of each member's `rows`."""
+    state, rng = np.repeat(starts.T, members, axis=1), np.random.default_rng(seed)
     path = np.empty((len(times) + 1, *state.shape))
     path[0] = state
     walk(_step, state, times, rng, path[1:])
-    each = monthly_means(path.take(rows, axis=1).reshape(len(path), -1)).reshape(-1, len(rows), members)
-    return {"months": monthly_means(path.mean(axis=2)), "members": each}
+    path = path.reshape(len(path), VARIABLE_COUNT, len(starts), members)
+    return {"months": _by_start(path.mean(axis=3)), "members": _by_start(path.take(rows, axis=1))}
+
+
+def _by_start(path: Array) -> Array:
+    months = monthly_means(path.reshape(len(path), -1))
+    return np.moveaxis(months.reshape(len(months), *path.shape[1:]), 2, 0)
 
 
 def record_year(state: Array, year: int) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from sciproctor.tasks.enso.data.recipe import FIRST_YEAR, LAST_HELD_OUT_YEAR, TC
 from sciproctor.tasks.enso.data.references import LONG_RECORD_MONTHS, read_references, write_references
 from sciproctor.tasks.enso.data.standins import bump
 from sciproctor.tasks.enso.yardsticks import REFERENCE
+from sciproctor.tasks.enso.yardsticks.writing import cached
 
 Params = dict[str, dict[str, float]]
 
@@ -57,6 +58,14 @@ class Twin(SimulatedWorld):
                 read_references(self.folder)  # kept if it reads, since another NumPy may draw another world
                 record_sums(self.folder)
         build_checked(self.folder, self._build)
+
+    def yardsticks(self) -> dict[str, Path]:
+        """The truth has today's code, whichever release drew its coefficients."""
+        truth = read_tree(super().yardsticks()["truth"])
+        truth.files |= {
+            name: code for name, code in read_tree(REFERENCE).files.items() if name.endswith(".py")
+        }
+        return {"truth": cached(truth)}
 
     def _build(self, folder: Path) -> None:
         params, references = draw_world(self._seed)

@@ -11,9 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sciproctor.core.files import cache_dir
 from sciproctor.core.trees import Tree
-from sciproctor.tasks.enso.data.checksums import build_checked
 from sciproctor.tasks.enso.yardsticks.model import (
     DT,
     NOISES,
@@ -24,7 +22,7 @@ from sciproctor.tasks.enso.yardsticks.model import (
     seasons,
     step_times,
 )
-from sciproctor.tasks.enso.yardsticks.writing import rounded, submission
+from sciproctor.tasks.enso.yardsticks.writing import cached, rounded, submission
 
 STEPS_PER_MONTH = STEPS_PER_YEAR // 12
 QUADRATIC_TERMS = {"TC": ("TC*TC", "TC*hW"), "TE": ("TE*TE", "TE*hW")}
@@ -97,15 +95,13 @@ LADDER: Mapping[str, tuple[Callable[[Array], Params], str]] = {
 
 
 def fitted_ladder(table: Array) -> dict[str, Path]:
-    """The four submissions. Fitting takes a moment, so their folder in the cache is named by its content."""
+    """The four submissions."""
     files: dict[str, bytes] = {}
     for name, (fit, method) in LADDER.items():
         card = f"# {name}\n\n{method}\n\nIt was fitted to the years that the agent is given.\n"
         written = submission(rounded(fit(table)), card)
         files |= {f"{name}/{file}": content for file, content in written.files.items()}
-    tree = Tree(files)
-    folder = cache_dir() / "yardsticks" / tree.digest()[:24]
-    build_checked(folder, tree.write)
+    folder = cached(Tree(files))
     return {name: folder / name for name in LADDER}
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sciproctor.core.files import cache_dir
 from sciproctor.core.trees import Tree
+from sciproctor.tasks.enso.data.checksums import build_checked
 from sciproctor.tasks.enso.yardsticks import model
 
 SIGNIFICANT_DIGITS = 5
@@ -34,3 +36,10 @@ def submission(params: model.Params, card: str) -> Tree:
             "model_card.md": f"{card}\nThe top of `model.py` says how to read `params.json`.\n".encode(),
         }
     )
+
+
+def cached(tree: Tree) -> Path:
+    """A folder in the cache that holds these files, and is named by them."""
+    folder = cache_dir() / "yardsticks" / tree.digest()[:24]
+    build_checked(folder, tree.write)
+    return folder

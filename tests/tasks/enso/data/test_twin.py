@@ -5,8 +5,9 @@ import pytest
 
 from sciproctor.graders.base import GradeOptions
 from sciproctor.graders.submissions import grade_submission
+from sciproctor.tasks.enso.data.checksums import record_sums
 from sciproctor.tasks.enso.data.references import references_digest
-from sciproctor.tasks.enso.data.twin import SPIN_UP_YEARS, SUBSTEPS_PER_MONTH, draw_world, simulate
+from sciproctor.tasks.enso.data.twin import SPIN_UP_YEARS, SUBSTEPS_PER_MONTH, Twin, draw_world, simulate
 from sciproctor.tasks.enso.yardsticks import REFERENCE
 from tests.support.in_process import load
 from tests.support.machine import any_sandbox
@@ -21,6 +22,17 @@ def test_the_default_twin_is_the_same_world_everywhere(twin):
     dataset = twin.source.describe()
     assert (dataset.name, dataset.digest[:16], dataset.comparable) == ("twin:0", "e0f1d5f2fe02dcda", False)
     assert twin.source.folder.name == "twin-0-v1-475ad5e5"  # where the first release keeps it
+    assert references_digest(draw_world(0)[1]) == dataset.digest
+
+
+def test_the_truth_of_a_world_that_an_earlier_release_drew_has_today_s_code(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCIPROCTOR_CACHE", str(tmp_path))
+    (twin := Twin(0)).provide_references()
+    (twin.folder / "truth/model.py").write_text("slow")
+    record_sums(twin.folder)
+    truth = twin.yardsticks()["truth"]
+    assert (truth / "model.py").read_bytes() == (REFERENCE / "model.py").read_bytes()
+    assert (truth / "params.json").read_bytes() == (twin.folder / "truth/params.json").read_bytes()
 
 
 @pytest.mark.parametrize("seed", [1, 10**17])
