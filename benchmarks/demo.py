@@ -51,6 +51,7 @@ def main():
         archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "sciproctor"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", first], input=archive, check=True)
         pairs = [(wait_s(ROOT), wait_s(Path(first))) for _ in range(repeats)]
+    print("Each pair:", ", ".join(f"{now:.1f} s against {then:.1f} s" for now, then in pairs))
     now, then = (statistics.median(seconds) for seconds in zip(*pairs, strict=True))
     print(f"{now:.1f} s, and {then:.1f} s in the first release: {now / then:.2f} of it")
     return now / then <= MOST_SHARE

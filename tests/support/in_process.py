@@ -40,7 +40,8 @@ class _Worker:
 
 async def _run(submission, name, test):
     """It never yields to another test, so they can share the worker's globals."""
-    worker._step = checked_step(load(submission.folder))
+    worker._model = load(submission.folder)
+    worker._step = checked_step(worker._model)
     worker._generator.cache_clear()
     return await test(_Worker())
 

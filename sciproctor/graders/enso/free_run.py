@@ -45,7 +45,7 @@ class FreeRun:
 
 
 async def pass_gate(submission: Submission) -> None:
-    test = partial(_run, years=GATE_YEARS, seed=0, offset=submission.offset)
+    test = partial(_run, submission, GATE_YEARS, 0, submission.offset)
     year = (await submission.run("the validity gate", test)).blow_up_year()
     if year and year <= GATE_YEARS:
         problem = f"the state is not finite in year {year} of a {GATE_YEARS}-year free run"
@@ -54,7 +54,7 @@ async def pass_gate(submission: Submission) -> None:
 
 async def long_run(submission: Submission, seed: int) -> FreeRun:
     """The statistics' run, step by step."""
-    return await submission.run("the free run", partial(_run, years=RUN_YEARS, seed=seed, offset=0))
+    return await submission.run("the free run", partial(_run, submission, RUN_YEARS, seed, 0))
 
 
 async def ensemble_run(submission: Submission, seed: int) -> FreeRun | None:
@@ -85,6 +85,7 @@ def _has_settled(months: Array) -> bool:
     return bool(have_parted.all() and np.all(drifts <= MAX_DRIFT * np.sqrt(variance)))
 
 
-async def _run(worker: Worker, years: int, seed: int, offset: int) -> FreeRun:
-    answer = await worker.call("free_run", years=years, seed=seed, offset=offset)
+async def _run(submission: Submission, years: int, seed: int, offset: int, worker: Worker) -> FreeRun:
+    trusted = submission.options.trusted
+    answer = await worker.call("free_run", years=years, seed=seed, offset=offset, trusted=trusted)
     return FreeRun(answer.array("months", [12 * years, len(VARIABLES)])[None])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from sciproctor.core.errors import InvalidSubmission
@@ -55,3 +57,12 @@ async def test_an_ensemble_that_is_no_guide_is_not_used(submit, name):
 async def test_the_gate_says_what_is_wrong(submit, body, reason):
     with pytest.raises(InvalidSubmission, match=f"^in the validity gate: {reason}"):
         await pass_gate(submit(body))
+
+
+async def test_a_stranger_s_own_walk_is_never_used(submit):
+    model = submit()
+    with (model.folder / "model.py").open("a") as code:
+        code.write("ENSOModel.walk = None\n")
+    await pass_gate(model)
+    with pytest.raises(InvalidSubmission, match="not callable"):
+        await pass_gate(replace(model, options=model.options.model_copy(update={"trusted": True})))

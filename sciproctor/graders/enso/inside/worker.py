@@ -1,6 +1,6 @@
 """The calls that the ENSO graders make. `load` comes first."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,15 +35,19 @@ def load(params: dict[str, Any]) -> None:
     _generator.cache_clear()
 
 
-def free_run(years: int, seed: int, offset: int) -> dict[str, Any]:
-    """One member from rest. `months` is NaN from the first year that is not finite."""
+def free_run(years: int, seed: int, offset: int, trusted: bool) -> dict[str, Any]:
+    """One member from rest. `months` is NaN from the first year that is not finite.
+
+    A `trusted` model may have a faster `walk` of its own through the same steps.
+    """
+    through = _model.walk if trusted and hasattr(_model, "walk") else partial(walk, _step)
     times = clock(0.0, years * STEPS_PER_YEAR - 1) + offset
     path = np.full((len(times) + 1, VARIABLE_COUNT), np.nan)
     path[0] = 0.0
     state, rng = np.zeros((VARIABLE_COUNT, 1)), np.random.default_rng(seed)
     for year in range(years):
         first, last = year * STEPS_PER_YEAR, (year + 1) * STEPS_PER_YEAR
-        state = walk(_step, state, times[first:last], rng, path[first + 1 : last + 1, :, None])
+        state = through(state, times[first:last], rng, path[first + 1 : last + 1, :, None])
         if not np.isfinite(path[first : last + 1]).all():
             path[first:] = np.nan
             break

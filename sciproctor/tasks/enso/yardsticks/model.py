@@ -61,22 +61,35 @@ class ENSOModel:
         self._is_multiplicative = bool(growth)
         self._is_nonlinear = bool(products) or any("1" in row for row in drift.values())
         linear, square, constant = (DT * through_the_year(drift, x) for x in (VARIABLES, products, ["1"]))
-        kick = math.sqrt(DT) * through_the_year(params["noise"], NOISES)
-        self._tables = list(zip(np.eye(len(VARIABLES)) + linear, square, constant, kick, strict=True))
+        self._kicks = math.sqrt(DT) * through_the_year(params["noise"], NOISES)
+        self._tables = list(zip(np.eye(len(VARIABLES)) + linear, square, constant, strict=True))
 
     def step(self, state: Array, dt: float, t: float, rng: np.random.Generator) -> Array:
         """Steps of `DT`, of which the last may be cut short."""
         while dt > 1.001 * DT:
             state, dt, t = self.step(state, DT, t, rng), dt - DT, t + DT
-        carry, square, constant, kick = self._tables[round(t / DT) % STEPS_PER_YEAR]
+        moment = round(t / DT) % STEPS_PER_YEAR
+        after, noise = self._parts(state, moment, self._kicks[moment].dot(rng.standard_normal(state.shape)))
+        if dt < 0.999 * DT:
+            return state + (after - state) * (dt / DT) + noise * math.sqrt(dt / DT)
+        return after + noise
+
+    def walk(self, state: Array, times: Array, rng: np.random.Generator, path: Array) -> Array:
+        """Fill `path` as a `step` of `DT` from each of `times` would, but draw all the noise at once."""
+        moments = np.rint(times / DT).astype(int) % STEPS_PER_YEAR
+        kicks = self._kicks[moments] @ rng.standard_normal(path.shape)
+        for moment, kick, row in zip(moments.tolist(), kicks, path, strict=True):
+            state = np.add(*self._parts(state, moment, kick), row)
+        return state
+
+    def _parts(self, state: Array, moment: int, noise: Array) -> tuple[Array, Array]:
+        """Where the drift takes a state, and the noise as that state scales it."""
+        carry, square, constant = self._tables[moment]
         after: Array = carry.dot(state)
-        noise: Array = kick.dot(rng.standard_normal(state.shape))
         if self._is_nonlinear or self._is_multiplicative:
             held = np.minimum(np.maximum(state, self._low), self._high)
             if self._is_nonlinear:
                 after += square.dot(held.take(self._left, 0) * held.take(self._right, 0)) + constant
             if self._is_multiplicative:
                 noise += noise * self._growth.dot(held)
-        if dt < 0.999 * DT:
-            return state + (after - state) * (dt / DT) + noise * math.sqrt(dt / DT)
-        return after + noise
+        return after, noise

@@ -1,8 +1,11 @@
-"""The reference model's tuned code against NumPy's own draws, and the equations as the paper prints them."""
+"""The yardsticks' tuned code against NumPy's own draws, the printed equations and plain steps."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 
+from sciproctor.graders.enso.inside.stepping import checked_step, clock, walk
 from sciproctor.graders.enso.references import SCALES
 from sciproctor.tasks.enso.yardsticks import REFERENCE
 from tests.support.in_process import load
@@ -57,3 +60,14 @@ def test_the_draws_are_numpy_s_bit_for_bit_and_leave_the_generator_as_its_do(bit
         assert np.array_equal(draws, theirs.standard_normal(shape))
     assert draws.min() < -4 and draws.max() > 4  # both tails, which are drawn by another method
     assert ours.random() == theirs.random()
+
+
+@pytest.mark.parametrize("name", ["persistence", "lim", "cam-lim", "nonlinear", "reference"])
+def test_a_yardstick_s_own_walk_takes_the_same_steps(twin, name):
+    model, times = load(twin.yardsticks()[name]), clock(0.0, 600) - 1
+    paths, draws = np.zeros((2, len(times), 5, 1)), []
+    for through, path in zip((model.walk, partial(walk, checked_step(model))), paths, strict=True):
+        last = through(0.1 * SCALE, times, rng := np.random.default_rng(0), path)
+        assert np.array_equal(last, path[-1])
+        draws.append(rng.random())
+    assert np.abs((paths[0] - paths[1]) / SCALE).max() < 1e-14 and draws[0] == draws[1]
