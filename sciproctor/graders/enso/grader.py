@@ -26,12 +26,11 @@ from sciproctor.record.results import INTERRUPTED_FLAG, Dataset, Flag, Result
 
 _SMOOTHED = {"dynamics": dynamics.PUBLISHED_MONTHS, "dynamics_heldout": dynamics.HELD_OUT_MONTHS}
 
-
 _Test = Callable[[], Awaitable[Outcome]]
 
 
 class _NoGuide(Exception):
-    """An ensemble says nothing of this model's long run."""
+    """Other draws than the published ones say nothing of this model's scores."""
 
 
 class EnsoGrader(Grader):
@@ -93,21 +92,16 @@ class EnsoGrader(Grader):
             return Outcome(replicate, fields=fields, flags=[flag])
         found = await asyncio.to_thread(score_statistics, run.te, run.tc, model.offset, self.references)
         fields["groups"] = found.groups
-        if model.is_estimated:
-            fields["estimate_margin"] = WEIGHTS["statistics"] * found.margin
+        margin = WEIGHTS["statistics"] * found.margin
         details = found.details if _is_detailed(model, replicate) else {}
-        return Outcome(replicate, {"statistics": found.score}, fields=fields, details=details)
+        return Outcome(replicate, {"statistics": found.score}, fields=fields, details=details, margin=margin)
 
     async def _smoother(self, model: Submission, replicate: int, score: str, shown: Sequence[str]) -> Outcome:
         record = self.references.indices[_SMOOTHED[score]]
         name = f"the {'smoother' if WEIGHTS[score] else 'held-out smoother'} that observes {', '.join(shown)}"
+        test = partial(dynamics.smooth, record=record, shown=shown, seed=replicate, offset=model.offset)
         try:
-            estimates = await model.run(
-                name,
-                lambda worker: dynamics.smooth(
-                    worker, record, shown, replicate, model.offset, not model.is_guarded
-                ),
-            )
+            estimates = await model.run(name, partial(test, at_once=not model.is_guarded))
         except NotFinite as where:
             return Outcome(replicate, flags=[_not_finite(name, str(where), replicate)])
         hidden = {
@@ -124,17 +118,17 @@ class EnsoGrader(Grader):
 
     async def _prediction(self, model: Submission, replicate: int) -> Outcome:
         indices = self.references.indices
+        test = partial(prediction.forecast, indices=indices, replicate=replicate, offset=model.offset)
         try:
-            means, members = await model.run(
-                "the forecasts",
-                lambda worker: prediction.forecast(
-                    worker, indices, replicate, model.offset, model.is_estimated
-                ),
-            )
+            means, members = await model.run("the forecasts", partial(test, estimated=model.is_estimated))
         except NotFinite as where:
+            if model.is_estimated:  # the published draws may spare it
+                raise _NoGuide from None
             return Outcome(replicate, flags=[_not_finite("the forecasts", str(where), replicate)])
         found = prediction.score_prediction(means, indices)
         outcome = Outcome(replicate, {"prediction": found.score})
+        if model.is_estimated:
+            outcome.margin = WEIGHTS["prediction"] * prediction.runaway_margin(means, members, indices)
         if _is_detailed(model, replicate):
             outcome.resampled["prediction"] = prediction.resampled_prediction(means, indices)
             outcome.fields = compact(describe_forecasts(members, indices))

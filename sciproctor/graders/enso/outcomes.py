@@ -32,6 +32,8 @@ class Outcome:
     fields: dict[str, Any] = field(default_factory=dict)
     details: dict[str, dict[str, Any]] = field(default_factory=dict)
     flags: list[Flag] = field(default_factory=list)
+    margin: float = 0.0
+    """How much higher the exact composite could be, for what this test estimates."""
 
 
 def result_of(outcomes: list[Outcome], model: Submission, dataset: Dataset) -> Result:
@@ -50,6 +52,8 @@ def result_of(outcomes: list[Outcome], model: Submission, dataset: Dataset) -> R
         **scores,
     }
     fields |= {name: float(values[0]) for name, values in scores.items()}
+    if model.is_estimated:
+        fields["estimate_margin"] = sum(outcome.margin for outcome in outcomes if outcome.replicate == 0)
     if seeds > 1:
         fields["uncertainty"] = {n: Spread(mean=v.mean(), sd=v.std(ddof=1)) for n, v in scores.items()}
     return Result(

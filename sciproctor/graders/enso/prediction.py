@@ -49,10 +49,9 @@ async def forecast(
     """Ensemble means by start, lead and variable, and the members of those that are `SCORED`.
 
     A start is sent only after the one before is answered. If they are `estimated`, all the starts of a
-    calendar month are stepped as one ensemble, which has other random draws, and no members come back.
+    calendar month are stepped as one ensemble, which has other random draws.
     """
-    months = starts(indices)
-    rows = [] if estimated else [VARIABLES.index(name) for name in SCORED]
+    months, rows = starts(indices), [VARIABLES.index(name) for name in SCORED]
     means = np.empty((len(months), LEADS, len(VARIABLES)))
     members = np.empty((len(months), LEADS, len(rows), MEMBERS))
     groups = months % 12 if estimated else months
@@ -91,6 +90,13 @@ def score_prediction(means: Array, indices: Array) -> Prediction:
         weight * np.mean([details[name][part] for name in SCORED]) for part, weight in WEIGHTS.items()
     )
     return Prediction(float(score), details)
+
+
+def runaway_margin(means: Array, members: Array, indices: Array) -> float:
+    """How much higher the score could be with other draws, if these let a few members run away."""
+    medians = means.copy()
+    medians[:, :, [VARIABLES.index(name) for name in SCORED]] = np.median(members, axis=-1)
+    return max(0.0, score_prediction(medians, indices).score - score_prediction(means, indices).score)
 
 
 @np.errstate(all="ignore")

@@ -155,6 +155,19 @@ async def test_a_model_that_finds_the_record_in_an_estimate_gains_no_score_that_
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("size", ["1e3", "np.inf"])
+async def test_a_member_that_runs_away_only_in_an_estimate_s_forecasts_cannot_hide_the_best(
+    grader, tmp_path, options, size
+):
+    folder = write_submission(tmp_path, PLAIN + f"\nx[:, 0] += {size} if M == 450 and t == 1 else 0")
+    quick = await grader.grade(folder, options.model_copy(update={"quick": True}))
+    exact = await grader.grade(folder, options) if quick.estimate else quick
+    assert quick.estimate == (size == "1e3") and exact.prediction > 0.25
+    if quick.estimate:
+        assert quick.composite + 0.08 < exact.composite < quick.composite + quick.estimate_margin
+
+
+@pytest.mark.slow
 async def test_a_later_error_is_invalid_only_in_a_published_test(grader, tmp_path, options):
     body = "x *= np.inf if M == 1 and t > 700 else 1\nassert M != {}\n" + PLAIN
     with pytest.raises(InvalidSubmission, match="in the forecasts: AssertionError"):
