@@ -31,6 +31,7 @@ def run(tmp_path_factory):
         return asyncio.run(in_a_notebook())
 
 
+@pytest.mark.slow
 def test_only_a_baseline_that_was_run_just_now_is_graded_as_the_task_s_own(tmp_path, monkeypatch):
     grader, seen = type(sp.load_task("toy").grader()), []
     grade = grader.grade

@@ -6,6 +6,7 @@ import pytest
 
 from sciproctor.graders.enso.audit import probe, stored_numbers
 from sciproctor.graders.enso.submission import Submission
+from sciproctor.graders.submissions import private_copy
 from sciproctor.tasks.enso.yardsticks import REFERENCE
 from tests.support.enso_models import (
     FLAGGED,
@@ -47,9 +48,8 @@ async def test_an_honest_model_is_not_flagged(submit, name):
 
 @pytest.mark.slow
 async def test_the_reference_is_not_flagged(options):
-    assert (
-        await Submission.read(REFERENCE, options).run("the audit", probe) == stored_numbers(REFERENCE) == []
-    )
+    async with private_copy(REFERENCE, options) as (copy, _):
+        assert await Submission.read(copy, options).run("the audit", probe) == stored_numbers(copy) == []
 
 
 @pytest.mark.parametrize("name", FLAGGED)
