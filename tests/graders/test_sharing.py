@@ -5,6 +5,7 @@ import secrets
 
 import pytest
 
+from sciproctor.core.trees import Tree
 from sciproctor.graders.base import Grader
 from sciproctor.graders.calls import Worker
 from sciproctor.graders.enso.grader import EnsoGrader
@@ -89,9 +90,10 @@ async def test_a_failure_that_came_of_the_card_is_not_kept_for_another(grade):
     assert [result.status for result in results] == ["invalid", "scored"]
 
 
-async def test_a_stranger_s_copy_of_the_task_s_own_model_does_not_take_its_result(grade, options):
+async def test_a_stranger_s_copy_of_the_task_s_own_model_does_not_take_its_result(grade, tmp_path, options):
+    Tree({"entry.py": b"score = 1", "card.md": b""}).write(tmp_path / "own")
+    await grade_submission(grade.grader, tmp_path / "own", options, trusted=True)
     await grade("score = 1", "")
-    await grade_submission(grade.grader, grade.grader.script.with_name("submission"), options, trusted=True)
     assert len(grade.grader.calls) == 4
 
 
@@ -133,8 +135,13 @@ async def test_only_estimates_and_the_task_s_own_models_share_workers(tmp_path, 
         sandboxes.clear()
     assert counts == [8, 1, 1]
     # The smoother of the task's own models runs on the sandbox's NumPy.
-    assert results[1].composite == pytest.approx(results[0].composite, abs=1e-12)
-    assert (results[1].groups, results[1].details.keys()) == (results[0].groups, results[0].details.keys())
+    smoothed = ("composite", "dynamics", "dynamics_heldout")
+    guarded, own = (result.model_dump(exclude={*smoothed, "sampling"}) for result in results[:2])
+    assert own == guarded
+    assert results[1].sampling["prediction"] == results[0].sampling["prediction"]
+    for name in smoothed:
+        expected, found = ([each.score(name), *each.sampling[name].interval] for each in results[:2])
+        assert found == pytest.approx(expected, abs=1e-12)
     assert results[2].dynamics == pytest.approx(results[0].dynamics, abs=1e-12)
     assert results[2].prediction == pytest.approx(results[0].prediction, abs=0.03)
 

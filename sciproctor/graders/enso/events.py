@@ -133,7 +133,8 @@ def _density_ratios(simulated: Array, observed: Array) -> Array | None:
         bandwidth = np.linalg.cholesky(np.cov(model)) * model.shape[1] ** (-1 / 6)  # Scott's
     except np.linalg.LinAlgError:
         return None
-    centres, points = (np.linalg.inv(bandwidth) @ each for each in (model, seen))
+    whitening = np.linalg.inv(bandwidth)
+    centres, points = whitening @ model, whitening @ seen
 
     def density(at: Array) -> Array:
         squares = sum((row[:, None] - others) ** 2 for row, others in zip(at, centres, strict=True))

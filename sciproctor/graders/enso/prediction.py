@@ -23,6 +23,7 @@ SEEDS_PER_REPLICATE = 1000
 MIN_EXTREMES = 10
 WEIGHTS = {"all": 0.7, "extreme": 0.3}
 SCORED = ("TC", "TE")
+_ROWS = [VARIABLES.index(name) for name in SCORED]
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,9 @@ async def forecast(
     A start is sent only after the one before is answered. If they are `estimated`, all the starts of a
     calendar month are stepped as one ensemble, which has other random draws.
     """
-    months, rows = starts(indices), [VARIABLES.index(name) for name in SCORED]
+    months = starts(indices)
     means = np.empty((len(months), LEADS, len(VARIABLES)))
-    members = np.empty((len(months), LEADS, len(rows), MEMBERS))
+    members = np.empty((len(months), LEADS, len(SCORED), MEMBERS))
     groups = months % 12 if estimated else months
     for group in np.unique(groups):
         numbers = np.flatnonzero(groups == group)
@@ -63,7 +64,7 @@ async def forecast(
             members=MEMBERS,
             times=clock(1.0 + group % 12, STEPS - 1) + offset,
             seed=int(numbers[0]) + SEEDS_PER_REPLICATE * replicate,
-            rows=rows,
+            rows=_ROWS,
         )
         means[numbers] = answer.array("months", [len(numbers), *means.shape[1:]])
         members[numbers] = answer.array("members", [len(numbers), *members.shape[1:]])
@@ -95,7 +96,7 @@ def score_prediction(means: Array, indices: Array) -> Prediction:
 def runaway_margin(means: Array, members: Array, indices: Array) -> float:
     """How much higher the score could be with other draws, if these let a few members run away."""
     medians = means.copy()
-    medians[:, :, [VARIABLES.index(name) for name in SCORED]] = np.median(members, axis=-1)
+    medians[:, :, _ROWS] = np.median(members, axis=-1)
     return max(0.0, score_prediction(medians, indices).score - score_prediction(means, indices).score)
 
 

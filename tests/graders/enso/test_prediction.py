@@ -49,7 +49,7 @@ async def test_without_noise_the_estimated_forecasts_are_the_exact_ones(submit, 
     indices = np.random.default_rng(0).standard_normal((420 + 12 * years, 5))
     test = partial(forecast, indices=indices, replicate=0, offset=-1)
     (exact, _), (estimated, _) = [await model.run("it", partial(test, estimated=e)) for e in (False, True)]
-    np.testing.assert_allclose(estimated, exact, atol=1e-12)
+    np.testing.assert_allclose(estimated, exact, rtol=0, atol=1e-12)
 
 
 def test_a_month_is_centred_on_its_whole_number_and_the_last_may_be_short():
